@@ -2,12 +2,14 @@
 
 import os
 
+import numpy as np
 import pytest
 
 from edgellm.device import start_device
 from edgellm.verifier import verify
+from tests.support.cuda import GpuLibrary, assert_same_logits, assert_same_scores, gpu_export
 from tests.support.exports import quick_export
-from tests.support.models import random_model
+from tests.support.models import random_model, random_tokens
 from tests.support.needs import tool
 from tests.support.random_specs import random_case
 
@@ -21,9 +23,10 @@ BACKENDS = (
     ("sim-a53", "qemu-aarch64"),
     ("sim-a76", "qemu-aarch64"),
 )
+COUNT = int(os.environ.get("EDGELLM_RANDOM_MODELS", 14))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("EDGELLM_RANDOM_MODELS", 14))))
+@pytest.mark.parametrize("seed", range(COUNT))
 def test_a_random_model_equals_the_simulator_on_a_device(seed, tmp_path):
     (spec, settings), (board, emulator) = random_case(seed), BACKENDS[seed % len(BACKENDS)]
     if emulator:
@@ -35,3 +38,14 @@ def test_a_random_model_equals_the_simulator_on_a_device(seed, tmp_path):
     assert result.verified, result.problem
     assert result.positions > 0
     assert (used or 0) <= export.plan.stack_bytes + export.board.firmware_stack_bytes
+
+
+@pytest.mark.parametrize("seed", range(COUNT, COUNT + COUNT // len(BACKENDS)))
+def test_a_random_model_equals_the_simulator_in_cuda_on_the_shim(seed, tmp_path):
+    spec, settings = random_case(seed)
+    export = gpu_export(random_model(spec, seed), tmp_path, **settings)
+    library, tokens = GpuLibrary(export), random_tokens(spec)[: settings["context"]]
+    if export.graph.causal:
+        assert_same_logits(library, tokens, [1, len(tokens) - 3, 1, 1])
+    if export.plan.score_rows:
+        assert_same_scores(library, np.split(tokens, [3, 5]), "set")

@@ -3,8 +3,13 @@
 import numpy as np
 import pytest
 
-from edgellm import sampling
-from tests.support.cuda import GpuLibrary, assert_same_logits, assert_same_steps, gpu_export
+from tests.support.cuda import (
+    GpuLibrary,
+    assert_same_logits,
+    assert_same_scores,
+    assert_same_steps,
+    gpu_export,
+)
 from tests.support.models import CONTEXT, FEATURES, random_model, random_tokens
 
 # The cases take turns, since each variant is another compilation.
@@ -13,19 +18,6 @@ VARIANTS = (
     {"kv": "int16", "weights": "int8", "types": (("*.up", "int4"),), "chunk": 7},
     {"kv": "int8", "types": (("*.down", "int8"),), "arch": "sm_53", "portable": True, "chunk": 7},
 )
-
-
-def assert_same_scores(library, parts, mask):
-    simulator = library.export.simulator()
-    hidden, logits = simulator.score(parts, mask)
-    assert library.score(parts, mask) == 0
-    for row, expected in enumerate(hidden.mantissas):
-        mantissas, exponent = library.score_hidden(row)
-        np.testing.assert_array_equal(mantissas, expected, f"row {row}")
-        assert exponent == hidden.exponents[row]
-    for row in (0, len(logits) - 1):
-        expected = sampling.logprobs(logits[row], [0, 5, 95], simulator.exp2)
-        np.testing.assert_array_equal(library.score_logprobs(row, [0, 5, 95]), expected)
 
 
 @pytest.mark.parametrize("case", FEATURES)

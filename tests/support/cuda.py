@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgellm import resources
+from edgellm import resources, sampling
 from tests.support.exports import quick_export
 from tests.support.native import Library
 from tests.support.needs import ROOT, tool
@@ -104,6 +104,20 @@ def assert_same_logits(library, tokens, pieces):
         library.feed(tokens[start : (start := start + count)])
         np.testing.assert_array_equal(library.logits(), expected[start - 1], f"after {start}")
     assert start == len(tokens)
+
+
+def assert_same_scores(library, parts, mask):
+    simulator = library.export.simulator()
+    hidden, logits = simulator.score(parts, mask)
+    assert library.score(parts, mask) == 0
+    for row, expected in enumerate(hidden.mantissas):
+        mantissas, exponent = library.score_hidden(row)
+        np.testing.assert_array_equal(mantissas, expected, f"row {row}")
+        assert exponent == hidden.exponents[row]
+    tokens = [0, logits.shape[1] // 2, logits.shape[1] - 1]
+    for row in (0, len(logits) - 1):
+        expected = sampling.logprobs(logits[row], tokens, simulator.exp2)
+        np.testing.assert_array_equal(library.score_logprobs(row, tokens), expected)
 
 
 def shim_nvcc(folder):
