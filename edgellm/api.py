@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-from edgellm import exporter, protocol, verifier
+from edgellm import exporter, flasher, protocol, verifier
 from edgellm.bundle import Export, load_export
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device import Device, Timing, launch
-from edgellm.device.loaders import FlashOptions, choose_route
+from edgellm.device.loaders import FlashOptions
 from edgellm.exporter import ExportOptions, Source
 from edgellm.memory_plan import Plan
 from edgellm.progress import SILENT, Progress
@@ -53,7 +53,7 @@ class Loading(TypedDict, total=False):
     toolchain: Toolchain
     loader: str
     probe: str
-    drive: Path
+    drive: str | Path
     gdb: str
     unlock: bool
     safe_clock: bool
@@ -124,11 +124,9 @@ def flash(
     """Builds the firmware, loads it and verifies it. Raises MismatchError if it differs."""
     opened = _opened(export)
     target = launch.resolve_board(opened, board)
-    count = verifier.count_positions(opened, positions)
-    with launch.export_for_board(opened, target, progress) as planned:
-        route = choose_route(target, FlashOptions(**loading), planned.plan)
-        with route.load(planned, progress) as device:
-            return verify(planned, device, positions=count, progress=progress)
+    result = flasher.flash(opened, target, FlashOptions(**loading), positions, progress)
+    result.verification.require()
+    return result.verification
 
 
 def verify(

@@ -26,6 +26,8 @@ FORMAT_VERSION = 1
 
 MANIFEST, PROGRAM, WEIGHTS, GOLDEN = "manifest.json", "program.json", "weights.bin", "golden.json"
 TOKENIZER, BOARD = "tokenizer", "board"
+# How a manifest names the add-on and the transform that its readers ask about.
+TOKENIZER_ADDON, RESIDUAL_ROTATION = "tokenizer", "residual rotation"
 
 
 def json_digest(value: Any) -> str:
@@ -62,7 +64,7 @@ class Export:
     @property
     def tokenizes(self) -> bool:
         """Whether the library has the tokenizer too."""
-        return "tokenizer" in self.manifest["addons"]
+        return TOKENIZER_ADDON in self.manifest["addons"]
 
     @property
     def report(self) -> dict[str, Any]:
@@ -72,7 +74,7 @@ class Export:
     @property
     def hidden_is_turned(self) -> bool:
         """The final-normed rows are in another basis than the checkpoint's."""
-        return "residual rotation" in self.report["applied"]
+        return RESIDUAL_ROTATION in self.report["applied"]
 
     @property
     def source(self) -> str | None:

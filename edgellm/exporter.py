@@ -6,7 +6,7 @@ from typing import Any
 
 from edgellm.addons import Addon
 from edgellm.boards import Board, load_board
-from edgellm.bundle import MANIFEST, Export, is_export, load_export
+from edgellm.bundle import MANIFEST, WEIGHTS, Export, is_export, load_export
 from edgellm.codegen.library import check_name
 from edgellm.codegen.packages import check_packages
 from edgellm.codegen.schema import schema_addon
@@ -67,9 +67,7 @@ def open_source(
 ) -> Model | Export:
     if isinstance(source, str | Path):
         folder = Path(source)
-        if is_export(folder) or (
-            (folder / MANIFEST).is_file() and (folder / "weights.bin").exists()
-        ):
+        if is_export(folder) or ((folder / MANIFEST).is_file() and (folder / WEIGHTS).exists()):
             source = load_export(folder)
         else:
             model = load_model(source, tokenizer, progress)
@@ -112,16 +110,14 @@ def export(
     else:
         quantised = quantise(origin, job.quant_options(graph), progress)
         graph, report = job.with_prefix(quantised.graph), quantised.report
+        planned = job.place(graph)  # with the types that the quantiser chose
         if job.pruning:
-            report = report | {
-                "vocabulary": job.pruning.report(
-                    job.options.quant, job.options.host_tokenizer, progress
-                )
-            }
+            pruned = job.pruning.report(job.options.quant, job.options.host_tokenizer, progress)
+            report = report | {"vocabulary": pruned}
     contents = Contents(
         name=job.options.name or "model",
         stored_graph=graph,
-        placement=job.place(graph),
+        placement=planned,
         tokenizer=origin.tokenizer,
         schema=job.grammar.schema_text if job.grammar else None,
         source=origin.source,

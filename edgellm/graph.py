@@ -80,6 +80,8 @@ class Graph:
         ids = np.asarray(tokens)
         if ids.size == 0:
             raise InputError("There are no tokens to run. Give at least one.")
+        if ids.dtype.kind not in "iuO":
+            raise InputError("Token ids are whole numbers. Use the tokenizer to encode a text.")
         if (wrong := ids[(ids < 0) | (ids >= self.vocab_size)]).size:
             raise InputError(
                 f"Token id {wrong[0]} is outside the vocabulary. "

@@ -37,6 +37,10 @@ class Block:
         return np.ldexp(self.mantissas, self.exponents[:, None]).astype(np.float32)
 
 
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
 def bit_length(values: ArrayLike) -> Ints:
     """Of non-negative values below 2^53."""
     return np.frexp(np.asarray(values, dtype=np.float64))[1].astype(np.int64)

@@ -46,7 +46,11 @@ class FloatRun:
     def feed(
         self, tokens: Sequence[int] | NDArray[np.integer], observer: Observer | None = None
     ) -> Floats:
-        """Logits [..., tokens, vocabulary] for tokens [tokens] or [batch, tokens]."""
+        """Logits [..., tokens, vocabulary] for tokens [tokens] or [batch, tokens].
+
+        Attention reads only backwards here, even in a model that is not causal. That is how such
+        a model writes its samples; `score` gives its real outputs.
+        """
         ids = self.graph.check_tokens(tokens)
         rows = Rows(np.atleast_2d(ids), self.position)
         work = FloatPass(self.graph, rows, self.state, self.real)

@@ -11,10 +11,11 @@ import numpy as np
 from edgellm import numerics, sampling
 from edgellm.bundle import Export
 from edgellm.device.client import Device
-from edgellm.errors import InputError, MismatchError
+from edgellm.errors import InputError, MismatchError, ToolError
 from edgellm.grammar import generate_answer
 from edgellm.interpreter import Mask
 from edgellm.progress import SILENT, Progress
+from edgellm.protocol import Info
 from edgellm.sampling import Sampler
 from edgellm.verify_text import find_text_difference
 
@@ -108,6 +109,19 @@ def check_identity(export: Export, device: Device) -> None:
             f"The device runs other firmware: it has the model '{info.name}' ({info.model_id}), "
             f"and this export is '{export.name}' ({export.model_id}). Load it with `edgellm flash`."
         )
+
+
+def check_backend(info: Info, progress: Progress, require_gpu: bool = False) -> None:
+    """Says whether a board with a GPU is using it."""
+    if info.backend == "cuda":
+        progress.note(f"{info.board} runs the model on its GPU: {info.backend_detail}.")
+    elif require_gpu:
+        raise ToolError(
+            f"--require-gpu is set, but {info.backend_detail or f'{info.board} has no GPU'}. "
+            "Correct that, or leave the flag out."
+        )
+    elif info.backend_detail:
+        progress.warn(f"{info.board} has fallen back to its CPU: {info.backend_detail}.")
 
 
 def simulate(export: Export, positions: int, progress: Progress = SILENT) -> Reference:

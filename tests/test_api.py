@@ -14,6 +14,7 @@ from edgellm.exporter import ExportOptions
 from edgellm.planner import PlanOptions
 from edgellm.quant import QuantOptions
 from tests.support.models import AWKWARD, random_model
+from tests.support.needs import tool
 
 
 def test_a_program_plans_exports_loads_simulates_flashes_and_verifies(tmp_path):
@@ -27,12 +28,27 @@ def test_a_program_plans_exports_loads_simulates_flashes_and_verifies(tmp_path):
     with edgellm.start(made) as device:
         for target in (simulated, device):
             target.feed([1, 2, 3])
+            for wrong in ("12", [1.5]):
+                with pytest.raises(edgellm.InputError, match="whole numbers"):
+                    target.feed(wrong)
         assert list(device.generate(sampler, 5)) == list(simulated.generate(sampler, 5))
         np.testing.assert_array_equal(device.logits(), simulated.logits())
         assert edgellm.verify(made, device, positions=3).verified
         other = edgellm.export(made, "host", tmp_path / "other", context=13)
         with pytest.raises(edgellm.MismatchError, match="other firmware"):
             edgellm.verify(other, device)
+
+
+def test_flash_keeps_a_deployment_and_enforces_require_gpu(tmp_path, monkeypatch):
+    tool("make")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    made = edgellm.export(
+        random_model(AWKWARD), "host", tmp_path / "out", effort="quick", context=8
+    )
+    assert edgellm.flash(made, build_on_board=True).verified
+    assert edgellm.load(tmp_path / "edgellm" / "model" / "current").model_id == made.model_id
+    with pytest.raises(edgellm.ToolError, match="has no GPU"):
+        edgellm.flash(made, require_gpu=True)
 
 
 def test_the_typed_keywords_are_those_that_the_options_have():

@@ -78,6 +78,9 @@ def run_command(arguments: Sequence[str]) -> int:
         place = f" at {error.filename}" if error.filename else ""
         message = f"{error.strerror or error}{place}. Check the path, its permissions and the disk."
         return _fail(message, InputError.exit_code, as_json, {})
+    except MemoryError:
+        message = "This computer ran out of memory. Use --effort quick, or a smaller --context."
+        return _fail(message, InputError.exit_code, as_json, {})
     except click.Abort:
         return _fail("Interrupted.", 130, as_json, {})
 

@@ -12,7 +12,7 @@ from edgellm.device import Device, connect, start_device
 from edgellm.device.launch import export_for_board, resolve_board
 from edgellm.device.loaders import FlashOptions, choose_route
 from edgellm.errors import InputError
-from edgellm.verifier import count_positions
+from edgellm.verifier import check_backend, count_positions
 
 
 @json_command("bench", "edgellm bench build/stories --board sim-m4 --profile")
@@ -71,7 +71,8 @@ def command(
     _show_totals(out, result)
     if profile:
         _show_profile(out, result)
-    return result.summary() | devices.backend(out, result.info)
+    check_backend(result.info, out)
+    return result.summary() | devices.backend_keys(result.info)
 
 
 def _show_totals(out: Output, result: Benchmark) -> None:

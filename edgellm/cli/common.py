@@ -2,8 +2,10 @@
 
 import functools
 import json
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ Result = dict[str, Any]
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PATH = click.Path(path_type=Path)
+_LOG_INTERVAL_S = 60
 
 
 class Output(Progress):
@@ -53,13 +56,30 @@ class Output(Progress):
     @contextmanager
     def task(self, label: str, total: float | None = None) -> Iterator[Advance]:
         if not self._stderr.is_terminal:
-            self.note(f"{label}...")
+            yield self._logged(label, total)
+            return
         with self._display() as display:
             task = display.add_task(label, total=total)
             try:
                 yield lambda amount=1: display.advance(task, amount)
             finally:
                 display.remove_task(task)
+
+    def _logged(self, label: str, total: float | None) -> Advance:
+        """A log cannot redraw a bar, so it gets a line now and then."""
+        self.note(f"{label}...")
+        started = shown = time.monotonic()
+        done = 0.0
+
+        def advance(amount: float = 1) -> None:
+            nonlocal done, shown
+            done, now = done + amount, time.monotonic()
+            if total and 0 < done < total and now - shown >= _LOG_INTERVAL_S:
+                left = timedelta(seconds=round((now - started) * (total - done) / done))
+                self.note(f"{label}: {done / total:.0%}, about {left} left")
+                shown = now
+
+        return advance
 
     @contextmanager
     def _display(self) -> Iterator[bars.Progress]:
@@ -74,14 +94,12 @@ class Output(Progress):
             console=self._stderr,
             transient=True,
             redirect_stdout=False,
-            disable=not self._stderr.is_terminal,
         )
         try:
             self._bars.start()
             yield self._bars
         finally:
-            if not self._bars.disable:
-                self._bars.stop()
+            self._bars.stop()
             self._bars = None
 
 

@@ -11,7 +11,7 @@ from edgellm.cli.common import Output, Result
 from edgellm.cli.junit import write_report
 from edgellm.codegen.firmware import TOOLCHAINS
 from edgellm.device.emulators import EMULATORS
-from edgellm.errors import EdgellmError, ToolError
+from edgellm.errors import EdgellmError
 from edgellm.protocol import Info
 from edgellm.verifier import DEFAULT_POSITIONS, Verification
 
@@ -61,17 +61,7 @@ def unverified_on_error(junit: Path | None) -> Iterator[None]:
         raise
 
 
-def backend(out: Output, info: Info, require_gpu: bool = False) -> Result:
-    """Says whether a board with a GPU is using it."""
-    if info.backend == "cuda":
-        out.note(f"{info.board} runs the model on its GPU: {info.backend_detail}.")
-    elif require_gpu:
-        raise ToolError(
-            f"--require-gpu is set, but {info.backend_detail or f'{info.board} has no GPU'}. "
-            "Correct that, or leave the flag out."
-        )
-    elif info.backend_detail:
-        out.warn(f"{info.board} has fallen back to its CPU: {info.backend_detail}.")
+def backend_keys(info: Info) -> Result:
     return {"backend": info.backend, "backend_detail": info.backend_detail}
 
 

@@ -14,7 +14,8 @@ from edgellm.device.hardware import build_images
 from edgellm.device.launch import export_for_board, resolve_board, temporary_export
 from edgellm.device.loaders import FlashOptions, choose_route
 from edgellm.errors import InputError
-from edgellm.verifier import count_positions, verify
+from edgellm.flasher import flash
+from edgellm.verifier import count_positions
 
 
 @json_command("flash", "edgellm flash build/stories --board sim-m4")
@@ -78,17 +79,13 @@ def command(
             for number, step in enumerate(steps, 1):
                 out.say(f"{number}. {step}")
             return {"verified": False, "positions": 0, "first_mismatch": None, "steps": steps}
-        planned = stack.enter_context(export_for_board(export, target, out))
         if save:
+            planned = stack.enter_context(export_for_board(export, target, out))
             images = build_images(planned, chosen.toolchain, chosen.safe_clock, save, out)
             paths = [str(path) for path in images.paths]
             out.say(f"Wrote {', '.join(paths)}.")
             return {"verified": False, "positions": 0, "first_mismatch": None, "images": paths}
-        route = choose_route(target, chosen, planned.plan)
-        device = stack.enter_context(route.load(planned, out))
-        backend = devices.backend(out, device.info, chosen.require_gpu)
-        result = verify(planned, device, count, out)
-        if result.verified:
-            route.keep(out)
-    summary = devices.report(out, result, route.where, junit)
-    return {"board": target.name, "ran_on": route.where, **backend, **summary}
+        done = flash(export, target, chosen, count, out)
+    summary = devices.report(out, done.verification, done.where, junit)
+    backend = devices.backend_keys(done.info)
+    return {"board": target.name, "ran_on": done.where, **backend, **summary}

@@ -7,7 +7,7 @@ from edgellm.bundle import load_export
 from edgellm.cli import devices
 from edgellm.cli.common import PATH, Output, Result, json_command, port_option
 from edgellm.device import Timing, connect
-from edgellm.verifier import count_positions, verify
+from edgellm.verifier import check_backend, count_positions, verify
 
 
 @json_command("verify", "edgellm verify build/stories --port /dev/ttyACM0")
@@ -48,7 +48,8 @@ def command(
         export = load_export(folder)
         count = count_positions(export, positions)
         with connect(port, baud=baud, timing=Timing(give_up_s=timeout_s)) as device:
-            backend = devices.backend(out, device.info, require_gpu)
+            check_backend(device.info, out, require_gpu)
             result = verify(export, device, count, out)
     where = f"{device.info.board} at {port}"
-    return {"board": device.info.board, **backend, **devices.report(out, result, where, junit)}
+    summary = devices.report(out, result, where, junit)
+    return {"board": device.info.board, **devices.backend_keys(device.info), **summary}

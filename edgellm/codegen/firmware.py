@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-import jinja2
-
 from edgellm import protocol, resources
 from edgellm.boards import Board, Cpu
+from edgellm.codegen.render import render
 from edgellm.errors import InputError
 from edgellm.memory_plan import Plan
 from edgellm.textfiles import read_text
@@ -20,13 +19,6 @@ LINKER_SCRIPT = "firmware.ld"
 _TEMPLATES = resources.TEMPLATES / FOLDER
 _SERVER = ("frame.[ch]", "protocol.h", "server.[ch]", "commands*.[ch]", "terminal.[ch]")
 _RUNNER = ("main_hosted.c", "hosted/*.[ch]")
-_JINJA = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(_TEMPLATES),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
 
 
 def firmware_files(
@@ -138,4 +130,4 @@ def _copy(*patterns: str) -> dict[str, str]:
 
 
 def _render(file: str, **values: Any) -> str:
-    return _JINJA.get_template(f"{file}.j2").render(**values)
+    return render(f"{FOLDER}/{file}", **values)

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from edgellm.bundle import TOKENIZER_ADDON
 from edgellm.codegen.render import render
-from edgellm.codegen.text import TOKENIZER_ADDON
 from edgellm.errors import InputError
 from edgellm.kernels.layout import Bytes
 from edgellm.planner.placement import Placement

@@ -1,4 +1,4 @@
-"""Lays out the templates under templates/export."""
+"""Lays out a template, named by its path under templates/export or templates."""
 
 import textwrap
 from typing import Any

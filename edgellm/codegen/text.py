@@ -1,13 +1,12 @@
 """The tokenizer and the chat template as an optional part of an export's library."""
 
 from edgellm.addons import Addon
+from edgellm.bundle import TOKENIZER_ADDON
 from edgellm.codegen.render import render
 from edgellm.errors import InputError
 from edgellm.progress import Progress
 from edgellm.tokenizer import Tokenizer, compile_chat, compile_tokenizer, table_info
 from edgellm.tokenizer.pipeline import PATTERNS, Feature
-
-TOKENIZER_ADDON = "tokenizer"
 
 # Upper bounds for GCC and clang at -O2, which tests check against compiled code.
 _BASE_CODE_BYTES = 6656  # with the firmware's terminal and text commands

@@ -12,6 +12,7 @@ from edgellm.device.build import build_firmware, scratch_folder
 from edgellm.device.emulators import choose_emulator
 from edgellm.errors import InputError
 from edgellm.memory_plan import Plan
+from edgellm.numerics import round_up
 from edgellm.progress import Progress
 
 
@@ -84,7 +85,7 @@ def _moved_into(donor: Board, board: Board) -> Iterator[Region]:
                 f"{board.name}. {remedy}, or name another machine in a [qemu] table."
             )
         yield replace(region, origin=homes[0].origin + taken[homes[0]])
-        taken[homes[0]] += -(-size // 16) * 16
+        taken[homes[0]] += round_up(size, 16)
 
 
 def _is_boot_flash(region: Region, board: Board) -> bool:

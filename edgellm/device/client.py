@@ -221,6 +221,8 @@ class Device:
         return min(self.info.buffer_words, protocol.MAX_BUFFER_WORDS)
 
     def _ids(self, tokens: Tokens) -> list[int]:
+        if not all(isinstance(token, int | np.integer) for token in tokens):
+            raise InputError("Token ids are whole numbers. Use the tokenizer to encode a text.")
         ids = [int(token) for token in tokens]
         for token in ids:
             if not 0 <= token < self.info.vocab_size:

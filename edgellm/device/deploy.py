@@ -9,21 +9,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-import jinja2
-
 from edgellm import resources
 from edgellm.boards import Board
 from edgellm.bundle import Export
 from edgellm.codegen import firmware
 from edgellm.codegen.firmware import Toolchain
+from edgellm.codegen.render import render
 from edgellm.device.build import build_firmware
 from edgellm.device.client import Device
 from edgellm.device.launch import connect, serve, thread_arguments
 from edgellm.device.shells import Shell, check_destination, open_shell
 from edgellm.errors import InputError, MismatchError, ToolError
 from edgellm.progress import SILENT, Progress
+from edgellm.textfiles import read_text
 
-_TEMPLATES = resources.TEMPLATES / firmware.FOLDER / "hosted"
+_HOSTED = f"{firmware.FOLDER}/hosted"
 _RUNNER = f"{firmware.FOLDER}/firmware"
 
 _LOCATE = (
@@ -123,13 +123,17 @@ class _Release:
         self.shell, self.export = shell, export
         self.root, user = shell.run("make a folder on", _LOCATE, export.name)[-2:]
         self.unit_name = f"edgellm-{export.name}@.service"
-        unit = jinja2.Template(_template("runner.service.j2"), keep_trailing_newline=True).render(
-            name=export.name, user=user, root=self.root, arguments=" ".join(["", *arguments])
+        unit = render(
+            f"{_HOSTED}/runner.service",
+            name=export.name,
+            user=user,
+            root=self.root,
+            arguments=" ".join(["", *arguments]),
         )
         self._files: dict[str, Path | bytes] = {
             **files,
             self.unit_name: unit.encode(),
-            "release.sh": _template("release.sh").encode(),
+            "release.sh": read_text(resources.TEMPLATES / _HOSTED / "release.sh").encode(),
         }
         sums = "".join(f"{_sha256(data)}  {name}\n" for name, data in self._files.items()).encode()
         self._files["SHA256SUMS"] = sums
@@ -178,10 +182,6 @@ def _export_files(export: Export) -> dict[str, Path]:
     if lost := [name for name in names if not (export.path / name).is_file()]:
         raise InputError(f"The export {export.path} has lost {lost[0]}. Export the model again.")
     return {name: export.path / name for name in names}
-
-
-def _template(name: str) -> str:
-    return (_TEMPLATES / name).read_text(encoding="utf-8")
 
 
 def _open(data: Path | bytes) -> io.BufferedReader | io.BytesIO:

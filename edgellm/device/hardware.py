@@ -31,7 +31,7 @@ class LoadOptions:
 
     loader: str | None = None  # one of the board's kinds, in place of the first that is available
     probe: str | None = None  # a USB serial number
-    drive: Path | None = None
+    drive: str | Path | None = None
     gdb: str | None = None  # a GDB server's address
     unlock: bool = False  # allows a locked chip to be erased
     safe_clock: bool = False
@@ -167,7 +167,9 @@ class Hardware:
     def _drive(self, loader: Drive) -> _Ready:
         named = self.options.drive
         found = [
-            d for d in ([named] if named else attached.drives()) if drives.is_drive_of(loader, d)
+            d
+            for d in ([Path(named)] if named else attached.drives())
+            if drives.is_drive_of(loader, d)
         ]
         if not found:
             raise _Unavailable(

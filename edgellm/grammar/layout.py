@@ -22,6 +22,7 @@ from edgellm.grammar.shapes import (
     Shape,
     Text,
 )
+from edgellm.numerics import round_up
 
 MAX_STRUCT_BYTES = 1 << 22
 _MAX_NAME = 40
@@ -116,10 +117,6 @@ def _kind_name(shape: Shape) -> str:
     return "string" if isinstance(shape, Text) else "array"
 
 
-def _aligned(offset: int, alignment: int) -> int:
-    return offset + -offset % alignment
-
-
 def lay_out(root: Shape) -> CType:
     names = _Names()
     result = _lay_out(root, names.claim("value"), names)
@@ -137,7 +134,7 @@ def _lay_out(shape: Shape, stem: str, names: _Names) -> CType:
 
     def record(members: list[Member], end: int, least: int, kinds: tuple[str, ...] = ()) -> CType:
         alignment = max([least, *(member.type.alignment for member in members)])
-        return CType(shape, stem, _aligned(end, alignment), alignment, tuple(members), kinds)
+        return CType(shape, stem, round_up(end, alignment), alignment, tuple(members), kinds)
 
     match shape:
         case Constants() if shape == BOOLEAN:
@@ -156,13 +153,13 @@ def _lay_out(shape: Shape, stem: str, names: _Names) -> CType:
             return CType(shape, stem, 4 * shape.longest + 1, 1)
         case Array():  # a uint16_t count, then the items
             item = inner(shape.item, "item")
-            items = Member("items", item, _aligned(2, item.alignment))
+            items = Member("items", item, round_up(2, item.alignment))
             return record([items], items.offset + item.size * shape.longest, 2)
         case AnyOf():  # a uint16_t kind, then a union
             local = _Names()
             labels = [local.claim(_member_name(_kind_name(each))) for each in shape.alternatives]
             types = [inner(*pair) for pair in zip(shape.alternatives, labels, strict=True)]
-            offset = _aligned(2, max(each.alignment for each in types))
+            offset = round_up(2, max(each.alignment for each in types))
             members = [Member(n, each, offset) for n, each in zip(labels, types, strict=True)]
             kinds = tuple(names.claim(f"{stem}_is_{label.rstrip('_')}") for label in labels)
             return record(members, offset + max(each.size for each in types), 2, kinds)
@@ -172,7 +169,7 @@ def _lay_out(shape: Shape, stem: str, names: _Names) -> CType:
             for field, label in zip(shape.fields, labels, strict=True):
                 flag = None if field.required else local.claim(f"has_{label.rstrip('_')}")
                 each = inner(field.shape, label)
-                offset = _aligned(end + (flag is not None), each.alignment)
+                offset = round_up(end + (flag is not None), each.alignment)
                 members.append(Member(label, each, offset, flag, end))
                 end = offset + each.size
             return record(members, end, 1)
@@ -190,7 +187,7 @@ class StoredAnswer:
 
 def answer_bytes(root: CType) -> int:
     """The size of `<name>_answer`: two words, the value, and the JSON with a zero after it."""
-    return _aligned(8 + root.size + root.shape.max_bytes + 1, max(root.alignment, 4))
+    return round_up(8 + root.size + root.shape.max_bytes + 1, max(root.alignment, 4))
 
 
 def unpack_answer(root: CType, data: bytes) -> StoredAnswer:

@@ -7,13 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.constants import Constant, Matrix, group_count
-from edgellm.numerics import GROUP, KEY_BLOCK
+from edgellm.numerics import GROUP, KEY_BLOCK, round_up
 
 Bytes = NDArray[np.uint8]
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
 
 
 @dataclass(frozen=True)

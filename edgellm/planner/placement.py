@@ -13,8 +13,8 @@ from edgellm.boards import Board, Region
 from edgellm.constants import STORED_AS, Constant, weight_bytes
 from edgellm.graph import Graph
 from edgellm.kernels.kernel_set import KernelSet
-from edgellm.kernels.layout import round_up
 from edgellm.memory_plan import Arena, Plan, RegionUse
+from edgellm.numerics import round_up
 from edgellm.planner.bounds import code_bytes, stack_bytes
 from edgellm.planner.programs import JOB_BYTES, Program, lay_out
 from edgellm.planner.shapes import ALIGNMENT, WORD, Shapes

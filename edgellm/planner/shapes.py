@@ -7,8 +7,8 @@ from functools import cached_property
 from edgellm.constants import ROW_HEADER, Encoding
 from edgellm.graph import Graph
 from edgellm.kernels.kernel_set import KernelSet, Role
-from edgellm.kernels.layout import CacheLayout, round_up
-from edgellm.numerics import GROUP, KEY_BLOCK
+from edgellm.kernels.layout import CacheLayout
+from edgellm.numerics import GROUP, KEY_BLOCK, round_up
 from edgellm.ops import Attention, Indexer, Linear, Op, Quantize, ShortConv, Store
 
 ALIGNMENT = 16

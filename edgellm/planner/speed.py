@@ -6,7 +6,7 @@ from edgellm import ops
 from edgellm.boards import Board
 from edgellm.constants import group_count
 from edgellm.graph import Graph
-from edgellm.kernels.layout import round_up
+from edgellm.numerics import round_up
 
 POSITIONS = 128  # as `edgellm bench` decodes
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from edgellm.bundle import RESIDUAL_ROTATION
 from edgellm.model import Model
 from edgellm.numerics import Floats, Ints
 from edgellm.quant.curvature import Curvature
@@ -96,7 +97,7 @@ ColumnProfile = Callable[[list[str]], tuple[Floats, Floats]]
 
 def rotate_residual(model: Model, seed: int, keep_hidden: bool) -> Transform | Skipped:
     """Each norm's gain moves into the matrices that read it, and the whole stream turns."""
-    kind, spec = "residual rotation", model.spec
+    kind, spec = RESIDUAL_ROTATION, model.spec
     if reason := _residual_obstacle(spec, keep_hidden):
         return Skipped(kind, reason)
     turn = Basis(turn=_orthogonal(spec.dim, [seed, 0]))

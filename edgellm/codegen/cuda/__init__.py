@@ -15,8 +15,7 @@ from edgellm.constants import group_count, matrix_bytes
 from edgellm.errors import InputError, ToolError
 from edgellm.graph import Graph
 from edgellm.kernels.kernel_set import PORTABLE
-from edgellm.kernels.layout import round_up
-from edgellm.numerics import KEY_BLOCK
+from edgellm.numerics import KEY_BLOCK, round_up
 from edgellm.planner.placement import Placement
 
 FOLDER = "cuda"
