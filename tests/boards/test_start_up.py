@@ -6,7 +6,7 @@ import pytest
 
 from edgellm.boards import load_board
 from edgellm.protocol import TickUnit
-from tests.support.chips import MHZ, MODELS, Nrf52840, Stm32H7
+from tests.support.chips import CCR, MHZ, MODELS, Nrf52840, Stm32F4, Stm32H7
 from tests.support.real_boards import echo_image
 
 RATED_MHZ = {
@@ -92,6 +92,41 @@ def test_a_newer_nrf52840_stays_open_only_if_its_owner_chose_that(revision, stor
 def test_only_revision_y_of_the_h7_gets_its_axi_workaround(code, expected):
     chip = boot("nucleo-h743zi", preset={0x5C001000: code})
     assert chip.state[Stm32H7.AXI_SRAM_ISSUING] == expected
+
+
+def at_last_write(model, board, register, look):
+    """What `look` finds in the chip as start-up writes the register for the last time."""
+    found = []
+
+    class Watched(model):
+        def on_write(self, name, value):
+            if name == register:
+                found.append(look(self))
+            super().on_write(name, value)
+
+    Watched(load_board(board), echo_image(board))
+    return found[-1]
+
+
+def test_the_h7_confirms_its_supply_before_it_fills_any_ram():
+    def words_in_ram(chip):
+        dtcm = chip.board.regions[1]
+        words = struct.iter_unpack("<I", chip.engine.mem_read(dtcm.origin, dtcm.size_bytes))
+        return sum(word != (0,) for word in words)
+
+    # The reset handler saves two registers, which it never reads back.
+    assert at_last_write(Stm32H7, "nucleo-h743zi", "PWR.CR3", words_in_ram) <= 2
+
+
+def test_the_f446_switches_to_over_drive_with_no_peripheral_clocked():
+    fields = ("PWR.CR.ODSWEN", "RCC.AHB1ENR.GPIOAEN", "RCC.APB1ENR.USART2EN")
+    found = at_last_write(Stm32F4, "nucleo-f446re", "PWR.CR", lambda c: [c[f] for f in fields])
+    assert found == [1, 0, 0]
+
+
+def test_a_board_that_sets_has_caches_to_zero_gets_none():
+    chip = boot("nucleo-h743zi", edit=("HAS_CACHES 1u", "HAS_CACHES 0u"))
+    assert CCR not in chip.state
 
 
 @pytest.mark.parametrize(

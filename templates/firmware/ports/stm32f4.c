@@ -81,12 +81,15 @@ static int start_pll(void)
 void port_init(void)
 {
     int fast;
-    RCC_AHB1ENR |= AHB1ENR_GPIOA;
-    RCC_APB1ENR |= APB1ENR_USART2 | APB1ENR_PWR;
+    RCC_APB1ENR |= APB1ENR_PWR;
     (void)RCC_APB1ENR; /* a block ignores the bus for two cycles after its clock starts */
     FLASH_ACR |= ACR_PREFETCH_AND_CACHES;
     fast = !SAFE_CLOCK && start_pll();
 
+    /* Only now, because no peripheral may have a clock during the switch to over-drive. */
+    RCC_AHB1ENR |= AHB1ENR_GPIOA;
+    RCC_APB1ENR |= APB1ENR_USART2;
+    (void)RCC_APB1ENR;
     stm32_usart_pin(GPIOA, 2u);
     stm32_usart_pin(GPIOA, 3u);
     USART_BRR = fast ? UART_DIVISOR_AT(BOARD_CLOCK_HZ / 4u) : UART_DIVISOR_AT(HSI_HZ);

@@ -3,6 +3,7 @@
  * The PLL runs from the internal oscillator, so nothing depends on a crystal or a solder bridge.
  */
 #include "cortex_m.h"
+#include "startup.h"
 #include "stm32_gpio.h"
 
 #define RCC_CR REGISTER(0x58024400u)
@@ -96,12 +97,18 @@ static int start_pll(void)
     return 1;
 }
 
+/* Until its supply has been confirmed, the chip is in what ST calls Run* mode, where RAM may not be
+ * written and the regulator's scale may not change. */
+void port_early_init(void)
+{
+    PWR_CR3 = (PWR_CR3 & ~CR3_SUPPLY) | CR3_LDOEN;
+    (void)cortex_m_wait(&PWR_CSR1, VOLTAGE_READY, VOLTAGE_READY);
+}
+
 void port_init(void)
 {
-    int powered, fast;
-    /* The regulator's scale cannot change until the supply has been confirmed. */
-    PWR_CR3 = (PWR_CR3 & ~CR3_SUPPLY) | CR3_LDOEN;
-    powered = cortex_m_wait(&PWR_CSR1, VOLTAGE_READY, VOLTAGE_READY);
+    const int powered = (PWR_CSR1 & VOLTAGE_READY) != 0u;
+    int fast;
     if (DBGMCU_IDCODE >> 16 < FIRST_FIXED_REVISION) {
         AXI_SRAM_ISSUING = 1u; /* revision Y can corrupt reads of the AXI SRAM that overlap */
     }
