@@ -70,6 +70,14 @@ struct el_engine : el_gpu {
     }
 };
 
+/* A launch reports through the thread's last error, where the application may have left its own. An
+ * error that has harmed the GPU comes back from the next call anyway. */
+static el_engine *el_enter(el_gpu *gpu)
+{
+    cudaGetLastError();
+    return static_cast<el_engine *>(gpu);
+}
+
 static void el_launch_product(el_engine *e, const el_recipe &recipe, const el_matrix &matrix,
     int32_t *out)
 {
@@ -142,7 +150,7 @@ static void el_send_packed(el_engine *e, const edgellm_packed *packed)
 
 static void el_gpu_run(el_gpu *gpu, const el_pass *pass, uint32_t first, uint32_t end)
 {
-    el_engine *e = static_cast<el_engine *>(gpu);
+    el_engine *e = el_enter(gpu);
     el_call *call = &e->mirror.call, *gpu_call = &e->control()->call;
     const size_t token_bytes = first == 0 ? pass->end_row * sizeof(uint32_t) : 0u;
     call->pass.memory[EL_HIDDEN] = e->twin_of(pass->memory[EL_HIDDEN]);
@@ -171,7 +179,7 @@ static void el_gpu_run(el_gpu *gpu, const el_pass *pass, uint32_t first, uint32_
 
 static void el_gpu_push(el_gpu *gpu, const void *host, size_t size)
 {
-    el_engine *e = static_cast<el_engine *>(gpu);
+    el_engine *e = el_enter(gpu);
     if (size && e->upload(e->twin_of(host), host, size)) {
         e->wait();
     }
@@ -179,7 +187,7 @@ static void el_gpu_push(el_gpu *gpu, const void *host, size_t size)
 
 static void el_gpu_pull(el_gpu *gpu, const void *host, size_t size)
 {
-    el_engine *e = static_cast<el_engine *>(gpu);
+    el_engine *e = el_enter(gpu);
     e->download((void *)host, e->twin_of(host), size);
 }
 
@@ -216,7 +224,7 @@ static int32_t *el_launch_head(el_engine *e)
 
 static void el_gpu_logits(el_gpu *gpu, uint32_t first, uint32_t count, int32_t *logits)
 {
-    el_engine *e = static_cast<el_engine *>(gpu);
+    el_engine *e = el_enter(gpu);
     if (!e->download(logits, el_launch_head(e) + first, count * sizeof *logits)) {
         memset(logits, 0, count * sizeof *logits);
     }
@@ -224,7 +232,7 @@ static void el_gpu_logits(el_gpu *gpu, uint32_t first, uint32_t count, int32_t *
 
 static void el_gpu_survey(el_gpu *gpu, el_survey *survey)
 {
-    el_engine *e = static_cast<el_engine *>(gpu);
+    el_engine *e = el_enter(gpu);
     el_survey *gpu_survey = &e->control()->survey;
     if (e->upload(gpu_survey, survey, sizeof *survey)) {
         int32_t *logits = el_launch_head(e);

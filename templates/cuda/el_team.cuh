@@ -73,17 +73,12 @@ struct el_crew {
 /* Loops over a member's share of 0 to `count`. Neighbours take neighbouring elements. */
 #define EL_SHARE(team, i, count) for (uint32_t i = team::rank(); i < (count); i += team::size())
 
-static __device__ int32_t el_size_of(int32_t value)
-{
-    return value ^ (value >> 31);
-}
-
 /* The team's el_peak, el_magnitude and el_extent_of. */
 template <class Team> static __device__ int32_t el_team_peak(const int32_t *x, uint32_t count)
 {
     int32_t peak = 0;
     EL_SHARE(Team, i, count) {
-        peak = el_max(peak, el_size_of(x[i]));
+        peak = el_max(peak, x[i] ^ (x[i] >> 31));
     }
     return Team::reduce(peak, el_most());
 }

@@ -1,5 +1,6 @@
 """The C API on a GPU, through the shim: sampling, rings, large sizes, failures and barriers."""
 
+import ctypes
 import multiprocessing
 import re
 from dataclasses import replace
@@ -146,6 +147,20 @@ def test_a_gpu_that_fails_gives_errors_until_it_is_stopped(library, function, ca
     assert_same_logits(library, TOKENS[:4], [3, 1])
 
 
+def test_an_error_left_by_the_applications_own_cuda_calls_is_not_a_failure(library):
+    left = ctypes.c_bool.in_dll(library.dll, "shim_left_error")
+    logits = library.export.simulator().feed(TOKENS[:3])[-1]
+    left.value = True
+    library.feed(TOKENS[:3])
+    left.value = True
+    assert library.sample(Sampler()) == logits.argmax()
+    left.value = True
+    assert library.score([TOKENS[:2]], "causal") == 0
+    left.value = True
+    library.score_hidden(1)
+    assert not left.value
+
+
 def test_the_library_alone_needs_no_cuda(built):
     assert_same_logits(Library(built.export, ["-O0"]), TOKENS[:4], [3, 1])
 
@@ -154,7 +169,9 @@ def exercise(library):
     assert_same_logits(library, TOKENS[:72], [40, 29, 1, 1, 1])
     simulator = library.export.simulator()
     simulator.advance(TOKENS[:72])
-    for sampler in [replace(SAMPLERS[-1], seed=seed, repetition_penalty=16) for seed in range(20)]:
+    # Few draws land beside a penalised token, and only those need the survey's last barrier.
+    for seed in range(300):
+        sampler = replace(SAMPLERS[-1], seed=seed, repetition_penalty=16)
         assert library.sample(sampler) == simulator.sample(sampler)
 
 

@@ -30,6 +30,7 @@ struct {
     long skipped_line; /* a barrier on this line of shim_skipped_file does nothing */
 } shim_counts;
 const char *shim_skipped_file;
+bool shim_left_error; /* a failed call of the application's own, which harms nothing else */
 }
 
 namespace {
@@ -287,12 +288,13 @@ void shim_enqueue(dim3 grid, dim3 threads, cudaStream_t stream, shim_work *threa
 
 const char *cudaGetErrorString(cudaError_t)
 {
-    return error;
+    return error ? error : "the application's error";
 }
 
 cudaError_t cudaGetLastError()
 {
-    const cudaError_t result = error ? shimError : cudaSuccess;
+    const cudaError_t result = error || shim_left_error ? shimError : cudaSuccess;
+    shim_left_error = false;
     error = shim_counts.open_handles ? error : NULL;
     return result;
 }
