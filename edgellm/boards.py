@@ -18,6 +18,7 @@ SHARED_PORTS = resources.TEMPLATES / "firmware" / "ports"
 
 _ADDRESS_SPACE = 1 << 32
 _MAX_FILE_BYTES = 1 << 16
+_MAX_DOTS = 256  # on a line: tomllib takes quadratic time and memory over a dotted key
 _MAX_REGIONS = 16
 
 
@@ -177,10 +178,12 @@ def load_board(name_or_folder: str | Path) -> Board:
 
 
 def _read_board(path: Path) -> Board:
-    if path.stat().st_size > _MAX_FILE_BYTES:
-        raise InputError(f"{path} is over {_MAX_FILE_BYTES:,} bytes, so it is no board file.")
+    text = read_text(path, _MAX_FILE_BYTES)
+    for number, line in enumerate(text.split("\n"), start=1):
+        if line.count(".") > _MAX_DOTS:
+            raise InputError(f"{path} has over {_MAX_DOTS} dots on line {number}. Shorten it.")
     try:
-        values = tomllib.loads(read_text(path))
+        values = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct the file.") from None
     keys = "name description cpu clock_hz evidence port regions defines firmware qemu unicorn"

@@ -9,7 +9,7 @@ from edgellm.grammar.shapes import AnyOf, Shape, walk
 
 MAX_EDGES = 65_535  # the device numbers them in 16 bits
 MAX_RULES = 32_767
-_MAX_WORK = 2_000_000  # edges looked at; overlapping alternatives can need exponentially many
+_MAX_WORK = 500_000  # edges looked at; overlapping alternatives can need exponentially many
 
 END = 0  # the byte that follows an answer
 _VALUE_ENDS = b"\0,]}"
@@ -97,20 +97,23 @@ class _Builder:
     def _moves(self, subset: Subset) -> Iterator[tuple[int, int, Rule, Subset]]:
         """Splits bytes, then counts, into ranges over which the same edges are open."""
         edges = [edge for state in subset for edge in self.paths.states[state]]
-        for low, high in _ranges([(edge.low, edge.high) for edge in edges]):
-            self.work += len(edges)
+        for low, high, taken in self._split(edges, [(edge.low, edge.high) for edge in edges]):
+            counts = [(edge.rule.least, edge.rule.most) for edge in taken]
+            for least, most, live in self._split(taken, counts):
+                yield low, high, _merge(live, least, most), frozenset(e.target for e in live)
+
+    def _split(self, edges: Edges, spans: list[tuple[int, int]]) -> list[tuple[int, int, Edges]]:
+        """Each range between the ends of the edges' spans, with the edges that cover it."""
+        cuts = sorted({cut for first, last in spans for cut in (first, last + 1)})
+        places = {cut: place for place, cut in enumerate(cuts)}
+        ranges: list[tuple[int, int, Edges]] = [(a, end - 1, []) for a, end in pairwise(cuts)]
+        for edge, (first, last) in zip(edges, spans, strict=True):
+            for _, _, covering in ranges[places[first] : places[last + 1]]:
+                covering.append(edge)
+            self.work += places[last + 1] - places[first]
             if self.work > _MAX_WORK:
                 raise too_large()
-            taken = [edge for edge in edges if edge.low <= low <= edge.high]
-            for least, most in _ranges([(edge.rule.least, edge.rule.most) for edge in taken]):
-                self.work += len(taken)
-                if live := [e for e in taken if e.rule.least <= least <= e.rule.most]:
-                    yield low, high, _merge(live, least, most), frozenset(e.target for e in live)
-
-
-def _ranges(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    cuts = sorted({cut for first, last in spans for cut in (first, last + 1)})
-    return [(first, end - 1) for first, end in pairwise(cuts)]
+        return [each for each in ranges if each[2]]
 
 
 def _merge(edges: Edges, least: int, most: int) -> Rule:

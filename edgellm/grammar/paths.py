@@ -7,12 +7,15 @@ JSON has one parse, so all paths that share a prefix agree on the counters, and 
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cache
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from edgellm.errors import InputError
 from edgellm.grammar.schema import MAX_LENGTH
 from edgellm.grammar.shapes import AnyOf, Array, Constants, Number, Object, Shape, Text
 
 MAX_STATES = 200_000
+MAX_LINKS = 1_000_000  # edges of all states: each optional field adds one to all those before it
 
 
 class Action(IntEnum):
@@ -33,8 +36,7 @@ class Rule:
     text_limit: int = 0  # inside a string, the most characters that it may have
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(NamedTuple):
     """Takes one byte from `low` to `high`."""
 
     low: int
@@ -73,9 +75,11 @@ class Paths:
 
     def __init__(self) -> None:
         self.states: list[Edges] = []
+        self.n_links = 0
 
     def state(self, edges: Edges) -> int:
-        if len(self.states) == MAX_STATES:
+        self.n_links += len(edges)
+        if len(self.states) == MAX_STATES or self.n_links > MAX_LINKS:
             raise too_large()
         self.states.append(edges)
         return len(self.states) - 1
@@ -96,10 +100,10 @@ class Paths:
             case AnyOf():
                 return [e for each in shape.alternatives for e in self.shape(each, after, counter)]
 
-    def _literal(self, text: bytes, target: int, **rule: int) -> Edge:
+    def _literal(self, text: bytes, target: int, **rule: Any) -> Edge:
         for byte in text[:0:-1]:
             target = self.state([Edge(byte, byte, target)])
-        return Edge(text[0], text[0], target, replace(Rule(), **rule))  # type: ignore[arg-type]
+        return Edge(text[0], text[0], target, Rule(**rule))
 
     def _object(self, shape: Object, after: Edges, counter: int) -> Edges:
         close = [self._literal(b"}", self.state(after))]
@@ -146,11 +150,12 @@ class Paths:
 
         def next_digit(low: int, high: int, n_digits: int) -> Edges:
             unit = 10 ** (n_digits - 1)
-            edges = []
-            for digit in range(low // unit, high // unit + 1):
-                base, byte = digit * unit, ord("0") + digit
+            first, last, edges = low // unit, high // unit, []
+            # The digits between the first and the last leave the rest free, so they share an edge.
+            for digit, end in pairwise(sorted({first, first + 1, last, last + 1})):
+                base = digit * unit
                 target = rest(max(low - base, 0), min(high - base, unit - 1), n_digits - 1)
-                edges.append(Edge(byte, byte, target))
+                edges.append(Edge(ord("0") + digit, ord("0") + end - 1, target))
             return edges
 
         @cache

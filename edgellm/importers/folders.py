@@ -48,12 +48,7 @@ class Folder:
     def read_json(self, name: str) -> dict[str, Any]:
         path = self.path / name
         read_start(path, 0)
-        if (size_bytes := path.stat().st_size) > MAX_JSON_BYTES:
-            raise InputError(
-                f"{path} has {size_bytes:,} bytes, but the limit is {MAX_JSON_BYTES:,}. "
-                "Download or save it again."
-            )
-        return read_json(path)
+        return read_json(path, MAX_JSON_BYTES)
 
     def weights_path(self, name: str) -> Path:
         return self.path / name

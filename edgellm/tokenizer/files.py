@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from edgellm.errors import InputError
-from edgellm.textfiles import read_json, read_text
+from edgellm.textfiles import MAX_JSON_BYTES, read_bytes, read_json, read_text
 from edgellm.tokenizer.description import Description, added_token, steps
 from edgellm.tokenizer.host import Tokenizer
 from edgellm.tokenizer.llama2c import read_llama2c
@@ -15,7 +15,7 @@ from edgellm.tokenizer.sentencepiece_model import read_sentencepiece
 
 _NAMES = ("tokenizer.json", "tokenizer.model", "tokenizer.bin")
 _TOKEN_NAMES = ("bos_token", "eos_token", "unk_token", "pad_token")
-_MAX_FILE_BYTES = 256 << 20  # Gemma 3's tokenizer.json has 33 MB
+_MAX_BINARY_BYTES = 16 << 20  # Gemma 3's tokenizer.model has 5 MB
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -32,7 +32,7 @@ def load_tokenizer(path: Path | str) -> Tokenizer:
         if found := find_tokenizer(path):
             return found
         raise InputError(f"{path} holds none of {', '.join(_NAMES)}. Pass the tokenizer's file.")
-    data = _read_bytes(path)
+    data = read_bytes(path, MAX_JSON_BYTES if path.suffix == ".json" else _MAX_BINARY_BYTES)
     if data.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not the tokenizer. Run `git lfs pull`.")
     # Settings belong to the folder's own tokenizer, not to any file that happens to lie there.
@@ -62,15 +62,6 @@ def _naming(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _read_bytes(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > _MAX_FILE_BYTES:
-            raise InputError(f"{path} is too large to be a tokenizer. Pass the tokenizer's file.")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-
 def _read_settings(folder: Path) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for name in ("special_tokens_map.json", "tokenizer_config.json", "chat_template.json"):
@@ -79,7 +70,7 @@ def _read_settings(folder: Path) -> dict[str, Any]:
     if (folder / "added_tokens.json").is_file():
         settings["added_token_ids"] = read_json(folder / "added_tokens.json")
     if (folder / "chat_template.jinja").is_file():
-        settings["chat_template"] = read_text(folder / "chat_template.jinja")
+        settings["chat_template"] = read_text(folder / "chat_template.jinja", MAX_JSON_BYTES)
     return settings
 
 
@@ -125,12 +116,14 @@ def _apply_settings(base: Tokenizer, settings: dict[str, Any]) -> Tokenizer:
                 added[token] = added.get(token, blank) | {"special": True}
 
     start = base.start_token
-    if settings.get("add_bos_token") is False:
-        start = None
-    elif settings.get("add_bos_token"):
+    if (starts := settings.get("add_bos_token")) not in (None, True, False):
+        raise InputError(f"Its settings give add_bos_token as {starts!r:.40}. Write true or false.")
+    if starts:
         start = ids[names["bos_token"]] if "bos_token" in names else start
         if start is None:
             raise InputError("It sets add_bos_token without a known bos_token. Name one.")
+    elif starts is not None:
+        start = None
     ends = [ids[names["eos_token"]]] if "eos_token" in names else []
 
     model = base.description["model"]

@@ -9,6 +9,8 @@ from edgellm.grammar.shapes import Number
 from tests.support.schemas import array, integer, record, text
 from tools.fuzz.schemas import check_damaged
 
+MANY = [str(n) for n in range(9000)]
+
 
 def nested(depth):
     return functools.reduce(lambda inner, _: array(inner, 1), range(depth), text(1))
@@ -60,6 +62,8 @@ def test_other_keywords_are_refused_by_name_and_place(keyword):
         (nested(MAX_DEPTH + 1), "nested more than 32 deep"),
         (doubling(15), "more than 10,000 parts"),
         (array(array(text(999), 999), 999), "Lower maxLength or maxItems"),
+        (record(MANY, **dict.fromkeys(MANY, integer(0, 1))), "too large for a table"),
+        ({"anyOf": [text(n) for n in range(1, 1500)]}, "too large for a table"),
         ({"enum": [f"{n} {'x' * 200}" for n in range(400)]}, "too large for a table"),
         (
             {"$defs": {"a": {"const": "x" * 9000}}, "anyOf": [{"$ref": "#/$defs/a"}] * 3000},
@@ -78,6 +82,7 @@ def test_large_real_schemas_are_within_the_limits(compiled):
     names = [f"setting_{n}" for n in range(60)]
     settings = record(names, **dict.fromkeys(names, integer(0, 255)))
     assert compiled(settings).struct.size == 60 * 8
+    assert compiled(record(**{str(n): {"type": "integer"} for n in range(200)})).struct.size == 800
 
 
 @pytest.mark.parametrize(
@@ -100,5 +105,4 @@ def test_a_schema_needs_a_tokenizer():
 
 
 def test_damaged_schemas_compile_or_are_refused(tokenizer):
-    for seed in range(150):
-        check_damaged(seed, tokenizer)
+    assert {check_damaged(seed, tokenizer) for seed in range(150)} == {True, False}

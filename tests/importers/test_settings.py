@@ -141,7 +141,7 @@ def test_files_as_windows_saves_them_give_the_same_model(copy, encoding):
         ('{"model_type": "llama",}', "not valid JSON.*line 1"),
         ("[]", "must hold a JSON object"),
         ('{"a":' * 100_000, "nested too deeply|not valid JSON"),
-        (" " * (5 << 20), "the limit is 4,194,304"),
+        (" " * (5 << 20), "is over 4,194,304 bytes"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("<!DOCTYPE html>", "web page"),
     ],

@@ -173,9 +173,8 @@ def test_rendering_equals_transformers():
         ("{{ messages.__class__.__name__ }}", "unsafe"),
         ("{{ messages.append(1) }}", "unsafe"),
         ("{% include 'other' %}", "no loader"),
-        ("{{ 'a' * 10 ** 10 }}", "longer than"),
-        ("{{ 9 ** 999999999 }}", "longer than"),
-        ("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "loops"),
+        ("{{ lipsum(999999999) }}", "undefined"),
+        pytest.param("x" * 65_537, "longer than 65,536", id="long"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion"),
         ("{% if %}", "Expected an expression"),
         ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
@@ -185,6 +184,39 @@ def test_rendering_equals_transformers():
 def test_a_faulty_template_is_an_input_error(template, cause):
     with pytest.raises(InputError, match=cause):
         render_chat(with_template("gpt2", template), [user("a")])
+
+
+def repeated(start, step):
+    return (
+        f"{{% set n = namespace(x={start}) %}}{{% for _ in range(30) %}}{step}{{% endfor %}}"
+        "{{ n.x }}"
+    )
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ 'a' * 10 ** 9 }}",
+        "{{ 9 ** 999999999 }}",
+        "{{ 'a' | center(99999999) }}",
+        "{{ ['a'] | map('center', 99999999) | list }}",
+        "{{ 'a'.ljust(99999999) }}",
+        "{{ '%99999999s' % 'a' }}",
+        "{{ '{:99999999}'.format('a') }}",
+        "{{ ('a' * 9999).replace('a', 'b' * 9999) }}",
+        "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+        "{% set x = 'x' * 9999 %}{% for a in x %}{% for b in x %}{% endfor %}{% endfor %}",
+        "{% macro f(n) %}{% if n %}{{ f(n - 1) ~ f(n - 1) }}{% endif %}{% endmacro %}{{ f(40) }}",
+        repeated("'a'", "{% set n.x = n.x ~ n.x %}"),
+        repeated("'a'", "{% set n.x = n.x + n.x %}"),
+        repeated("'a'", "{% set n.x = [n.x, n.x] %}"),
+        repeated("'a'", "{% set y %}{{ n.x }}{{ n.x }}{% endset %}{% set n.x = y %}"),
+        repeated("3", "{% set n.x = n.x * n.x %}"),
+    ],
+)
+def test_a_template_cannot_take_unbounded_time_or_memory(template):
+    with pytest.raises(InputError, match="pass the limit"):
+        render_chat(with_template("llama2", template), [user("a")])
 
 
 def test_the_date_in_a_template_is_fixed():

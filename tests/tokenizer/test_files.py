@@ -178,6 +178,12 @@ def test_settings_are_read_however_an_editor_saved_them(tmp_path, encoding):
     assert tokenizer.encode(TEXTS[0]) == tokenizer_named("llama2").encode(TEXTS[0])
 
 
+def test_a_flag_that_was_written_as_text_is_refused(tmp_path):
+    write_folder(tmp_path, add_bos_token="false", bos_token="<s>")
+    with pytest.raises(InputError, match="add_bos_token as 'false'"):
+        load_tokenizer(tmp_path)
+
+
 def test_a_start_token_from_both_the_settings_and_the_post_processor_comes_once(tmp_path):
     write_folder(tmp_path, add_bos_token=True, bos_token="<s>")
     backend = tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json"))
@@ -228,6 +234,7 @@ def test_bad_text_and_bad_ids_are_input_errors():
         ("tokenizer.model", lambda: sentencepiece_model(model_type="char"), "character model"),
         ("tok.bin", lambda: needs.shared_file("tok512.bin").read_bytes()[:-3], "cut short"),
         ("tok.bin", lambda: b"", "any known format"),
+        ("tok.bin", lambda: bytes(17 << 20), "over 16,777,216 bytes"),
     ],
 )
 def test_a_damaged_file_is_named_with_its_cause(tmp_path, name, contents, cause):

@@ -135,12 +135,15 @@ def check_answers(grammar: Grammar, lines: list[str]) -> list[Any]:
     return values
 
 
-def check_damaged(seed: int, tokenizer: Tokenizer) -> None:
+def check_damaged(seed: int, tokenizer: Tokenizer) -> bool:
+    """Whether the damaged schema still compiled."""
     rng = random.Random(seed)
     with contextlib.suppress(InputError):
         grammar = compile_schema(damaged(random_schema(rng), rng), tokenizer, tokenizer.end_tokens)
         pack_tables(grammar)
         assert (struct_declarations(grammar, "x") + struct_reader(grammar, "x")).isascii()
+        return True
+    return False
 
 
 @click.command(context_settings={"show_default": True})
