@@ -15,7 +15,7 @@ from edgellm.grammar.schema import MAX_LENGTH
 from edgellm.grammar.shapes import AnyOf, Array, Constants, Number, Object, Shape, Text
 
 MAX_STATES = 200_000
-MAX_LINKS = 1_000_000  # edges of all states: each optional field adds one to all those before it
+MAX_LINKS = 250_000  # edges of all states: each optional field adds one to all those before it
 
 
 class Action(IntEnum):

@@ -36,7 +36,7 @@ def read_header(path: Path) -> tuple[dict[str, Any], list[TensorInfo]]:
 class _Parser:
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path, self.file = path, file
-        self.at = 0
+        self.at, self.end = 0, min(path.stat().st_size, MAX_HEADER_BYTES)
         self.items_left = MAX_ITEMS
 
     def header(self) -> tuple[dict[str, Any], list[TensorInfo]]:
@@ -73,14 +73,25 @@ class _Parser:
             count = self.count("Q", self.items_left, f"entries in {key!r:.80}")
             self.items_left -= count
         if kind == _STRING:
-            return self.string() if count is None else [self.string() for _ in range(count)]
+            return self.string() if count is None else self.strings(count)
         if kind not in _NUMBERS:
             raise self.damaged(f"{key!r:.80} has type {kind}, which is not a number or a string")
         code = _NUMBERS[kind]
         return self.number(code) if count is None else list(self.numbers(code, count))
 
     def string(self) -> str:
-        return self.take(int.from_bytes(self.take(8), "little")).decode(errors="replace")
+        return self.strings(1)[0]
+
+    def strings(self, count: int) -> list[str]:
+        """A vocabulary has up to a million, so this loop calls no method of ours."""
+        read, at, found = self.file.read, self.at, []
+        for _ in range(count):
+            size_bytes = int.from_bytes(read(8), "little")
+            if (at := at + 8 + size_bytes) > self.end:
+                break
+            found.append(read(size_bytes).decode("utf-8", "replace"))
+        self.advance(at - self.at)
+        return found
 
     def count(self, code: str, limit: int, what: str) -> int:
         if (count := self.number(code)) > limit:
@@ -95,12 +106,15 @@ class _Parser:
         return struct.unpack(layout, self.take(struct.calcsize(layout)))
 
     def take(self, size_bytes: int) -> bytes:
+        self.advance(size_bytes)
+        return self.file.read(size_bytes)
+
+    def advance(self, size_bytes: int) -> None:
         self.at += size_bytes
         if self.at > MAX_HEADER_BYTES:
             raise self.damaged(f"its header claims over {MAX_HEADER_BYTES >> 20} MiB, the limit")
-        if len(data := self.file.read(size_bytes)) < size_bytes:
+        if self.at > self.end:
             raise cut_short(self.path, self.at)
-        return data
 
     def damaged(self, cause: str) -> InputError:
         return InputError(f"{self.path} is damaged: {cause}. Download or convert it again.")
