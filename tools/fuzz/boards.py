@@ -18,6 +18,7 @@ from edgellm.boards import BOARD_FILE, Board, load_board
 from edgellm.codegen import firmware
 from edgellm.device.hardware import Hardware, LoadOptions
 from edgellm.errors import InputError
+from tools.fuzz.damage import report
 
 _MARK = "; INJECTED"
 _VALUES = (
@@ -95,8 +96,8 @@ def fuzz(seeds: Iterable[int]) -> tuple[list[str], int]:
 @click.option("--seeds", nargs=2, type=int, default=(0, 20000), help="The first, and the end.")
 def main(seeds: tuple[int, int]) -> None:
     faults, accepted = fuzz(range(*seeds))
-    click.echo("\n".join([*faults, f"{len(faults)} faults; {accepted} files were accepted."]))
-    raise SystemExit(bool(faults))
+    click.echo(f"{accepted} files were accepted.")
+    report(faults)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,13 @@
 """Damage checkpoints at random. Each must then run, or be refused with an InputError, quickly.
 
-    python -m tools.fuzz.checkpoints --first 0 --cases 20000
+    python -m tools.fuzz.checkpoints --seeds 0 20000
 
-Case N depends on N alone, so `--first N --cases 1` repeats a finding. It needs the test extra.
+A case depends on its seed alone. It needs the test extra.
 """
 
-import argparse
 import json
 import random
 import shutil
-import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import click
 import numpy as np
 
 from edgellm.errors import InputError
@@ -26,7 +25,7 @@ from edgellm.reference import FloatRun
 from tests.importers.writers import gguf_contents, write_gguf, write_llama2c
 from tests.support.models import FEATURES, random_model
 from tests.support.oracles import ORACLES, saved
-from tools.fuzz.damage import NUMBERS, VALUES, damage_bytes, damage_json, damage_tree
+from tools.fuzz.damage import NUMBERS, VALUES, damage_bytes, damage_json, damage_tree, report
 
 _NOT_IN_GGUF = ("granite_swa", "laguna", "deepseek_v32")
 
@@ -111,19 +110,12 @@ def fuzz(scratch: Path, seeds: Iterable[int], limit_s: float = float("inf")) -> 
                 yield f"Case {seed} took {spent_s:.1f} s."
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--cases", type=int, default=2000)
-    options = parser.parse_args()
-    findings = 0
+@click.command()
+@click.option("--seeds", nargs=2, type=int, default=(0, 2000), help="The first, and the end.")
+def main(seeds: tuple[int, int]) -> None:
     with TemporaryDirectory() as scratch:
-        for finding in fuzz(Path(scratch), range(options.first, options.first + options.cases), 2):
-            findings += 1
-            print(finding, flush=True)
-    print(f"{findings} findings in {options.cases} cases.")
-    return 1 if findings else 0
+        report(fuzz(Path(scratch), range(*seeds), limit_s=2))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

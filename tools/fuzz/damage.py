@@ -1,10 +1,10 @@
-"""Seeded damage to files, for the fuzzers."""
+"""Seeded damage to files, and the report of what it caused, for the fuzzers."""
 
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 _HEADER_BYTES = 3000  # where a changed byte is more than a changed weight
 NUMBERS = [0, 1, 2, 3, 7, 48, 1024, 65536, 10**9, 2**31 - 1, 0.5, 1e-30, 1e30, float("nan")]
@@ -44,3 +44,12 @@ def damage_bytes(rng: random.Random, path: Path, header_bytes: int = _HEADER_BYT
         patch = rng.choice([rng.randbytes(1), rng.randbytes(4), b"\xff" * 4, bytes(4), b"\x01"])
         data[at : at + len(patch)] = patch
     path.write_bytes(data[: rng.randrange(len(data))] if rng.random() < 0.1 else data)
+
+
+def report(findings: Iterable[str]) -> NoReturn:
+    count = 0
+    for finding in findings:
+        count += 1
+        print(finding, flush=True)
+    print(f"{count} findings.")
+    raise SystemExit(count > 0)

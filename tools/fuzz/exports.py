@@ -1,25 +1,24 @@
 """Damage an export at random. The host and the device must then refuse it, or be unaffected.
 
-    python -m tools.fuzz.exports --first 0 --cases 5000
+    python -m tools.fuzz.exports --seeds 0 5000
 
-Case N depends on N alone. It needs the test extra and gcc.
+A case depends on its seed alone. It needs the test extra and gcc.
 """
 
-import argparse
 import random
 import shutil
-import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import click
 import numpy as np
 
 import edgellm
 from edgellm import bundle, resources
 from tests.support.native import Library, aligned
-from tools.fuzz.damage import damage_bytes, damage_json
+from tools.fuzz.damage import damage_bytes, damage_json, report
 
 _FILES = (bundle.MANIFEST, bundle.PROGRAM, bundle.WEIGHTS, "board/host/board.toml")
 
@@ -59,17 +58,11 @@ def findings(cases: Iterable[int], folder: Path) -> Iterator[str]:
         path.write_bytes(original)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--cases", type=int, default=5000)
-    arguments = parser.parse_args()
+@click.command()
+@click.option("--seeds", nargs=2, type=int, default=(0, 5000), help="The first, and the end.")
+def main(seeds: tuple[int, int]) -> None:
     with TemporaryDirectory() as folder:
-        found = list(
-            findings(range(arguments.first, arguments.first + arguments.cases), Path(folder))
-        )
-    print(*found, f"{arguments.cases} cases, {len(found)} findings", sep="\n")
-    sys.exit(bool(found))
+        report(findings(range(*seeds), Path(folder)))
 
 
 if __name__ == "__main__":
