@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -112,12 +113,11 @@ def test_a_failed_export_leaves_the_previous_one_whole(copy, monkeypatch):
     with pytest.raises(InputError, match="head.weight holds NaN"):
         quick_export(broken, copy)
 
-    def full_disk(*arguments):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(Path, "write_bytes", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        quick_export(MODEL, copy)
+    for mishap in OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt():
+        monkeypatch.setattr(Path, "write_bytes", Mock(side_effect=mishap))
+        with pytest.raises(type(mishap)) as raised:
+            quick_export(MODEL, copy)
+        assert raised.value is mishap
     assert contents(copy) == before
     assert list(copy.parent.iterdir()) == [copy]
 

@@ -57,3 +57,11 @@ def test_only_the_command_line_prints():
         if isinstance(node, ast.Call) and ast.unparse(node.func) in ("print", "click.echo")
     }
     assert printers == {"cli"}
+
+
+def test_no_module_needs_unix_to_be_imported():
+    unix_only = {"fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"}
+    for path, tree in SOURCES.items():
+        names = {a.name for node in tree.body if isinstance(node, ast.Import) for a in node.names}
+        names |= {node.module for node in tree.body if isinstance(node, ast.ImportFrom)}
+        assert not names & unix_only, path

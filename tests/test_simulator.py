@@ -14,6 +14,7 @@ from tests.support.models import (
     AWKWARD,
     CONTEXT,
     FEATURES,
+    LOUD,
     FfnSpec,
     layer,
     random_model,
@@ -135,10 +136,7 @@ def test_a_non_causal_model_refuses_to_be_fed():
 
 
 def test_a_residual_stream_beyond_float16_gives_the_right_logits():
-    model = random_model(tiny(layer(), layer(), embed_scale=1e6))
-    large = [name for name in model.tensors if ".out." in name or ".down." in name]
-    graph = quantised(with_tensors(model, {name: model.tensor(name) * 1e6 for name in large}))
-    tokens, peaks = random_tokens(model.spec), []
+    graph, tokens, peaks = quantised(random_model(LOUD)), random_tokens(LOUD), []
     FloatRun(graph).feed(tokens, lambda op, x: "residual" in op.out and peaks.append(abs(x).max()))
     assert min(peaks) > 65504
     assert error_of(graph, tokens) < CLOSE

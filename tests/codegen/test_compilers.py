@@ -11,6 +11,7 @@ from tests.support.exports import quick_export
 from tests.support.models import (
     AWKWARD,
     CONTEXT,
+    EVERY_LAYER,
     FEATURES,
     random_model,
     random_tokens,
@@ -31,18 +32,22 @@ def test_every_feature_is_clean_under_the_sanitizers(case, tmp_path):
     assert found == every_call.expected(export, tokens)
 
 
-@pytest.mark.parametrize(
-    "flags", ["gcc -Os", "gcc -O3 -ffast-math", "zig -O0", "zig -O3 -ffast-math"]
-)
-def test_the_bits_depend_on_no_compiler_or_flag(flags, tmp_path):
-    spec, (name, *options) = FEATURES["softcaps_and_post_norms"], flags.split()
+@pytest.fixture(scope="module")
+def every_layer(tmp_path_factory):
+    settings = {"context": CONTEXT, "score_rows": CONTEXT, "types": (("*.up", "int8"),)}
     export = quick_export(
-        random_model(spec), tmp_path / "out", context=CONTEXT, types=(("*.up", "int8"),)
+        random_model(EVERY_LAYER), tmp_path_factory.mktemp("all") / "out", **settings
     )
-    compiler, tokens = zig_cc() if name == "zig" else [tool("gcc")], random_tokens(spec)
-    assert every_call.printed(export, tokens, [*compiler, *options]) == every_call.expected(
-        export, tokens
-    )
+    return export, every_call.expected(export, random_tokens(EVERY_LAYER))
+
+
+@pytest.mark.parametrize(
+    "flags", ["gcc -Os", "gcc -O3 -ffast-math", "zig -O0", "zig -Os", "zig -O3 -ffast-math"]
+)
+def test_the_bits_depend_on_no_compiler_or_flag(flags, every_layer):
+    (export, expected), (name, *options) = every_layer, flags.split()
+    compiler = zig_cc() if name == "zig" else [tool("gcc")]
+    assert every_call.printed(export, random_tokens(EVERY_LAYER), [*compiler, *options]) == expected
 
 
 @pytest.mark.parametrize("gain", [0, 1e-30, 3e5, 1e15])

@@ -13,6 +13,7 @@ import pytest
 
 from edgellm.cli import run_command
 from edgellm.device import deploy, emulators
+from edgellm.device.shells import Shell
 from tests.support import needs
 from tests.support.devices import exported, with_faulty_gate
 from tests.support.linux import null_modem
@@ -109,6 +110,20 @@ def test_an_interrupted_copy_leaves_the_deployment_working(where, flash, root, m
         code, result = flash(exported("host", seed=1))
     assert (code, result["verified"]) == (4, False)
     assert "Cannot install the export on ssh://" in result["error"]
+    assert (releases(root), model_in(root / "current")) == (before, first.model_id)
+    subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd=root / "current", check=True)
+
+
+def test_a_full_disk_on_the_board_leaves_the_deployment_working(flash, root, monkeypatch):
+    first, command = exported("host"), Shell.command
+    flash(first)
+    before = releases(root)
+    cramped = 'trap "" XFSZ; ulimit -f 8; '  # a write past 4 KiB fails
+    monkeypatch.setattr(
+        Shell, "command", lambda shell, script, *words: command(shell, cramped + script, *words)
+    )
+    code, result = flash(exported("host", seed=1))
+    assert code == 4 and "Cannot install the export" in result["error"]
     assert (releases(root), model_in(root / "current")) == (before, first.model_id)
     subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd=root / "current", check=True)
 

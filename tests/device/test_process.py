@@ -1,5 +1,6 @@
 import os
 import select
+import signal
 import subprocess
 import sys
 
@@ -11,8 +12,9 @@ from edgellm.device.process import serial_process
 from edgellm.errors import ToolError
 
 PARENT = """
-import sys, time
+import signal, sys, time
 from edgellm.device.process import serial_process
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 with serial_process(sys.argv[1:]):
     time.sleep(600)
 """
@@ -36,11 +38,12 @@ def test_a_program_and_its_children_end_with_the_block(tmp_path):
         assert has_ended(alive)
 
 
-def test_a_program_ends_when_its_parent_is_killed(tmp_path):
+@pytest.mark.parametrize("cause", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_a_program_ends_with_its_parent(tmp_path, cause):
     command = [sys.executable, "-c", PARENT, *stubborn_program(tmp_path / "alive")]
     with subprocess.Popen(command) as parent, (tmp_path / "alive").open("rb", buffering=0) as alive:
         assert alive.readline() == b"up\n"
-        parent.kill()
+        parent.send_signal(cause)
         assert has_ended(alive)
 
 

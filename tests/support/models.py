@@ -164,3 +164,18 @@ FEATURES: dict[str, ModelSpec] = {
     ),
     "non_causal": tiny(layer(attention(causal=False)), layer(attention(causal=False, window=10))),
 }
+# Every causal layer in one model, for a check that is too slow to run on each case.
+EVERY_LAYER = replace(
+    FEATURES["softcaps_and_post_norms"],
+    layers=tuple(
+        dict.fromkeys(
+            replace(each, weights_from=None)
+            for case, spec in FEATURES.items()
+            for each in spec.layers
+            if case != "non_causal"
+        )
+    ),
+    embed_norm=_LAYER_NORM,
+)
+# Its residual stream is far above float16's 65,504.
+LOUD = tiny(layer(residual_scale=1e6), layer(residual_scale=1e6), embed_scale=1e6)
