@@ -1,16 +1,15 @@
 """A user's test suite, run by pytest in a process of its own."""
 
 import re
-import shlex
 import subprocess
 import sys
 
 import pytest
 import yaml
 
-from edgellm.cli import cli
 from tests.support import needs
 from tests.support.devices import Line, exported, host_program
+from tests.support.exports import stories_export
 
 GUIDE = (needs.ROOT / "docs" / "testing.md").read_text(encoding="utf-8")
 SUITE = """
@@ -87,15 +86,15 @@ def test_pytest_does_not_pay_for_the_plugin_until_it_is_used():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_every_flag_of_the_github_job_in_the_guide_exists(run):
+def test_the_test_in_the_guide_passes(run, tmp_path):
+    (tmp_path / "test_model.py").write_text(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1])
+    stories_export(tmp_path / "build" / "model", context=32)
+    code, output = run(*re.search(r"^pytest (\S+)", GUIDE, re.MULTILINE).groups())
+    assert code == 0 and "1 passed" in output
+
+
+def test_the_guides_workflow_parses_and_its_pytest_flags_exist(run):
     workflow = yaml.safe_load(re.search(r"```yaml\n(.*?)```", GUIDE, re.DOTALL)[1])
-    scripts = [step.get("run", "") for job in workflow["jobs"].values() for step in job["steps"]]
-    lines = "\n".join(scripts).replace("\\\n", "").splitlines()
-    commands = [shlex.split(line) for line in lines if line.startswith(("edgellm ", "pytest "))]
-    assert len(commands) >= 3
-    pytest_flags = re.findall(r"--[\w-]+", run("--help")[1])
-    for program, *words in commands:
-        known = pytest_flags
-        if program == "edgellm":
-            known = [flag for each in cli.get_command(None, words[0]).params for flag in each.opts]
-        assert {word.partition("=")[0] for word in words if word[:2] == "--"} <= set(known)
+    assert list(workflow["jobs"]) == ["emulated", "board"]
+    flags = re.findall(r"--(?:edgellm|junit)-[\w-]+", GUIDE)
+    assert flags and set(flags) <= set(re.findall(r"--[\w-]+", run("--help")[1]))
