@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from edgellm.spec import FfnSpec
 from tests.support.cuda import (
     GpuLibrary,
     assert_same_logits,
@@ -10,7 +11,7 @@ from tests.support.cuda import (
     assert_same_steps,
     gpu_export,
 )
-from tests.support.models import CONTEXT, FEATURES, random_model, random_tokens
+from tests.support.models import CONTEXT, FEATURES, layer, random_model, random_tokens, tiny
 
 # The cases take turns, since each variant is another compilation.
 VARIANTS = (
@@ -38,3 +39,9 @@ def test_tracing_decoding_prefill_and_scoring_equal_the_simulators(case, tmp_pat
     if export.graph.causal:
         library.feed(tokens[9:10])
         np.testing.assert_array_equal(library.logits(), export.simulator().feed(tokens[:10])[-1])
+
+
+def test_prefill_is_right_when_each_stage_of_a_product_holds_one_group_of_one_tile(tmp_path):
+    spec = tiny(layer(ffn=FfnSpec(width=7 * 32)), layer(), dim=16)
+    library = GpuLibrary(gpu_export(random_model(spec), tmp_path, context=16))
+    assert_same_logits(library, random_tokens(spec, 16), [16])

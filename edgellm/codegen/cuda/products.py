@@ -5,7 +5,7 @@ product of one group.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -20,6 +20,7 @@ _TOKENS_PER_THREAD = 4
 _STAGED_GROUPS = 6
 _TOKEN_THREADS = 8
 
+_BARRIER = "__syncthreads();"
 WARP = 32
 
 # The GEMM reads whole tiles of this many tokens, and discards the sums of those it was not given.
@@ -133,7 +134,8 @@ def gemm(shape: Shape, most_tokens: int, arch: str) -> Kernel:
     block, token, tile, row, group = schedule.get_loops(total)
     tokens, token_thread, token = schedule.split(token, [None, _TOKEN_THREADS, _TOKENS_PER_THREAD])
     tiles, tile = schedule.split(tile, [None, tiles_per_thread])
-    stage, group = schedule.split(group, [None, _divisor(shape.groups, _STAGED_GROUPS)])
+    stages = shape.groups // _divisor(shape.groups, _STAGED_GROUPS)
+    stage, group = schedule.split(group, [stages, None])
     schedule.reorder(tokens, tiles, token_thread, row, stage, group, token, tile)
     schedule.reverse_compute_at(schedule.get_sblock("scale"), row, preserve_unit_loops=True)
     schedule.bind(block, "blockIdx.z")
@@ -148,7 +150,20 @@ def gemm(shape: Shape, most_tokens: int, arch: str) -> Kernel:
     schedule.unroll(token)
     schedule.unroll(tile)
     schedule.decompose_reduction(total, stage)
-    return _emit(schedule, name, arch, threads, tiles_per_thread, TOKEN_TILE)
+    kernel = _emit(schedule, name, arch, threads, tiles_per_thread, TOKEN_TILE)
+    return replace(kernel, source=_fence_stages(kernel.source)) if stages > 1 else kernel
+
+
+def _fence_stages(source: str) -> str:
+    """Puts a barrier at the top of each stage, and keeps TVM's between its copies and its sums.
+
+    TVM takes an index without threadIdx.y for one thread's own. So it may let a copy overwrite
+    what other threads still read from the stage before.
+    """
+    source = re.sub(rf" *{re.escape(_BARRIER)}\n", "", source, count=source.count(_BARRIER) - 1)
+    source, count = re.subn(r"( *)for \(int group_0 = .*\n", rf"\g<0>\1  {_BARRIER}\n", source)
+    assert count == 1 and source.count(_BARRIER) == 2, source
+    return source
 
 
 def has_dp4a(arch: str) -> bool:
