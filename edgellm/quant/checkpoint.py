@@ -5,8 +5,10 @@ import json
 import shutil
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -44,11 +46,14 @@ class Checkpoint:
         return arrays
 
     def load(self, name: str) -> Arrays | None:
-        if self.folder is None or not (path := self.folder / f"{name}.npz").exists():
+        if self.folder is None:
             return None
+        path = self.folder / f"{name}.npz"
         try:
             with path.open("rb") as file, np.load(file) as stored:
                 arrays = dict(stored)
+        except FileNotFoundError:
+            return None
         except (zipfile.BadZipFile, ValueError, EOFError):
             self.progress.warn(f"{path} is damaged, so that stage runs again.")
             return None
@@ -56,11 +61,16 @@ class Checkpoint:
         return arrays
 
     def save(self, name: str, arrays: Arrays) -> None:
-        if self.folder is not None:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            partial = self.folder / f"{name}.partial.npz"
+        """An identical run may save the same stage meanwhile, or finish and remove the folder."""
+        if self.folder is None:
+            return
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=self.folder.parent, prefix="partial-") as scratch:
+            partial = Path(scratch, f"{name}.npz")
             np.savez(partial, **arrays)  # type: ignore[arg-type]
-            partial.replace(self.folder / f"{name}.npz")
+            with suppress(FileNotFoundError, FileExistsError):
+                self.folder.mkdir(exist_ok=True)
+                partial.replace(self.folder / partial.name)
 
     def remove(self) -> None:
         if self.folder is not None:

@@ -70,7 +70,6 @@ def measure_curvature(
     for tokens in small_batches(batches, _TAPE_TOKENS):
         tape = Tape(graph, tokens, real)
         tape.backward(_fisher_probe(tape.logits, rng), visit)
-        del tape.logits
         n_tokens += tokens.size
         advance(tokens.size)
     for total in totals.values():

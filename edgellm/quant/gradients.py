@@ -54,6 +54,8 @@ class Tape(FloatPass):
             if op.out in self.pending:  # nothing flows back through an indexer's choice
                 _backward(op, self, self.pending.pop(op.out))
             del self.tensors[op.out]
+        # The visitor refers to the tape: a cycle that would keep each step's weights in memory.
+        del self.visit, self.logits
 
     def add(self, view: View, gradient: Floats) -> None:
         """Adds to the gradient of some leading or inner columns of a tensor."""

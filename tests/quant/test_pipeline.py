@@ -190,6 +190,32 @@ class TestBest:
         report = run(random_model(SMALL), effort="best").report
         assert "distillation" in [skip["kind"] for skip in report["skipped"]]
 
+    def test_a_twin_that_starts_and_finishes_during_a_save_does_no_harm(self, monkeypatch):
+        model, save, twins = random_model(SMALL), np.savez, []
+
+        def interleaved(path, **arrays):
+            save(path, **arrays)
+            if "rounds" in arrays:
+                monkeypatch.setattr(np, "savez", save)
+                twins.append(run(model, effort="best"))
+
+        monkeypatch.setattr(np, "savez", interleaved)
+        assert same_integers(run(model, effort="best"), *twins)
+        assert not list((cache_folder() / "quantise").iterdir())
+
+    def test_a_step_frees_the_weights_of_the_step_before(self, monkeypatch):
+        make, alive, peaks = Student._weights, [], []
+
+        def watched(student):
+            weights = make(student)
+            alive.append(weakref.ref(weights["embed.weight"]))
+            peaks.append(sum(reference() is not None for reference in alive))
+            return weights
+
+        monkeypatch.setattr(Student, "_weights", watched)
+        run(random_model(SMALL), effort="best")
+        assert len(peaks) > 20 and max(peaks) == 1
+
     def test_it_resumes_to_the_same_bits(self, monkeypatch):
         model, options = random_model(SMALL), QuantOptions(effort="best")
         whole, step, steps = quantise(model, options), Student.step, []
