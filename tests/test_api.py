@@ -13,6 +13,7 @@ from edgellm.device.loaders import FlashOptions
 from edgellm.exporter import ExportOptions
 from edgellm.planner import PlanOptions
 from edgellm.quant import QuantOptions
+from edgellm.resources import DEMO_MODEL
 from tests.support.models import AWKWARD, random_model
 from tests.support.needs import tool
 
@@ -49,6 +50,13 @@ def test_flash_keeps_a_deployment_and_enforces_require_gpu(tmp_path, monkeypatch
     assert edgellm.load(tmp_path / "edgellm" / "model" / "current").model_id == made.model_id
     with pytest.raises(edgellm.ToolError, match="has no GPU"):
         edgellm.flash(made, require_gpu=True)
+
+
+def test_a_model_is_built_from_public_names_with_a_tokenizers_path():
+    demo = edgellm.load_model(DEMO_MODEL)
+    tensors = {name: demo.tensor(name) for name in demo.tensors}
+    built = edgellm.build_model(demo.spec, tensors, tokenizer=DEMO_MODEL / "tokenizer.json")
+    assert built.tokenizer.encode("dim the hall") == demo.tokenizer.encode("dim the hall")
 
 
 def test_the_typed_keywords_are_those_that_the_options_have():

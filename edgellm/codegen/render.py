@@ -9,6 +9,8 @@ from edgellm import resources
 from edgellm.planner.placement import Address
 
 TEMPLATES = resources.TEMPLATES / "export"
+# Beside these, `*` and `/` could open or close a comment, and `?` could begin a trigraph.
+_SAFE = frozenset(range(0x20, 0x7F)) - frozenset(b'"\\*/?')
 
 
 def c_value(value: Any) -> str:
@@ -40,6 +42,19 @@ def c_fields(fields: dict[str, Any]) -> str:
     return text.replace("\0", " ")
 
 
+def c_string(text: bytes) -> str:
+    """A string literal that is also inert inside a comment."""
+    escaped = (
+        chr(byte) if byte in _SAFE else '\\"' if byte == ord('"') else f"\\{byte:03o}"
+        for byte in text
+    )
+    return f'"{"".join(escaped)}"'
+
+
+def c_comment(text: bytes) -> str:
+    return c_string(text)[1:-1].replace('\\"', '"')
+
+
 _JINJA = jinja2.Environment(
     loader=jinja2.FileSystemLoader([TEMPLATES, resources.TEMPLATES]),
     autoescape=jinja2.select_autoescape(["html.j2"]),
@@ -48,7 +63,8 @@ _JINJA = jinja2.Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
-_JINJA.filters |= {"c_value": c_value, "c_fields": c_fields, "grouped": "{:,}".format}
+_JINJA.filters |= {f.__name__: f for f in (c_value, c_fields, c_string, c_comment)}
+_JINJA.filters["grouped"] = "{:,}".format
 
 
 def render(template: str, **values: Any) -> str:

@@ -1,9 +1,9 @@
 """Constrained output as an optional part of an export's library."""
 
 from edgellm.addons import Addon
+from edgellm.codegen.answer_struct import struct_declarations, struct_reader
 from edgellm.codegen.render import render
 from edgellm.grammar import Grammar
-from edgellm.grammar.c_source import struct_declarations, struct_reader
 from edgellm.grammar.layout import CType, answer_bytes
 from edgellm.grammar.shapes import Constants, Object
 from edgellm.grammar.tables import pack_tables

@@ -23,7 +23,7 @@ from edgellm.model import Model, StoredTensor
 from edgellm.spec import ModelSpec
 from edgellm.spec_check import check_spec
 from edgellm.tensors import tensor_shapes
-from edgellm.tokenizer import Tokenizer, find_tokenizer
+from edgellm.tokenizer import Tokenizer, find_tokenizer, load_tokenizer
 
 DESCRIPTION = "edgellm.json"
 VERSION = 1
@@ -35,7 +35,7 @@ def build_model(
     names: Names | None = None,
     *,
     ignore: Collection[str] = (),
-    tokenizer: Tokenizer | None = None,
+    tokenizer: Tokenizer | str | Path | None = None,
     stop_tokens: Sequence[int] = (),
 ) -> Model:
     """A model from arrays, or from a torch `state_dict()`, under names of your own.
@@ -43,6 +43,8 @@ def build_model(
     `names` maps the spec's names to yours: see docs/models.md. A tensor that the spec does not use
     is refused, unless it matches a pattern in `ignore`.
     """
+    if isinstance(tokenizer, str | Path):
+        tokenizer = load_tokenizer(tokenizer)
     where = "the given weights"
     stored = {
         name: StoredTensor(name, where, tuple(np.shape(values)), partial(_as_array, values))

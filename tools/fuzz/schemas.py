@@ -19,9 +19,9 @@ import click
 import jsonschema
 
 from edgellm import resources
+from edgellm.codegen.answer_struct import struct_declarations, struct_reader
 from edgellm.errors import InputError
 from edgellm.grammar import Grammar, compile_schema
-from edgellm.grammar.c_source import struct_declarations, struct_reader
 from edgellm.grammar.layout import unpack_answer
 from edgellm.grammar.matcher import Place
 from edgellm.grammar.tables import pack_tables
