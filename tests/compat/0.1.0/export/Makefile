@@ -9,7 +9,7 @@ REQUIRED = -std=c99 -Iinclude -ffunction-sections -fdata-sections
 libfrozen.a: frozen.o frozen_weights.o
 	$(AR) rcs $@ $^
 
-%.o: src/%.c $(wildcard include/*.h src/runtime/*) weights.bin
+%.o: src/%.c $(wildcard include/*.h src/*.h src/runtime/*) weights.bin
 	$(CC) $(REQUIRED) $(CFLAGS) -c $< -o $@
 
 clean:

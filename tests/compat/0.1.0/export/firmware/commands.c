@@ -62,9 +62,21 @@ void commands_set_backend(const char *text)
 #define WATCH MODEL(set_observer)
 #endif
 
+/* Writes the text, then zeros up to the next whole word. Returns that word. */
+static uint32_t *put_text(uint32_t *words, const char *text)
+{
+    size_t size = 0;
+    do {
+        if (size % 4u == 0u) {
+            words[size / 4u] = 0u;
+        }
+        ((char *)words)[size] = text[size];
+    } while (text[size++] != 0);
+    return words + (size + 3u) / 4u;
+}
+
 static int command_hello(MODEL(context) *model, command_call *call)
 {
-    static const char names[] = MODEL_CONSTANT(MODEL_ID) " " SERVED_NAME " " BOARD_NAME;
     const port_clock_info clock = port_clock();
     const int status = start_status == EDGELLM_OK ? MODEL(reset)(model) : start_status;
     uint32_t *word = call->words;
@@ -76,7 +88,7 @@ static int command_hello(MODEL(context) *model, command_call *call)
     word += 2;
     *word++ = (uint32_t)status;
     *word++ = status == EDGELLM_OK ? MODEL(position)(model) : 0u;
-    *word++ = COMMAND_BUFFER_WORDS;
+    *word++ = COMMAND_MOST_WORDS;
     *word++ = MODEL_CONSTANT(CONTEXT);
     *word++ = MODEL_CONSTANT(VOCAB_SIZE);
     *word++ = MODEL_CONSTANT(PREFILL_CHUNK);
@@ -86,20 +98,11 @@ static int command_hello(MODEL(context) *model, command_call *call)
     *word++ = clock.core_hz;
     *word++ = clock.ticks_per_s;
     *word++ = clock.tick_unit;
-    word[(sizeof names - 1u) / 4u] = 0u;
-    for (size_t i = 0; i < sizeof names; i++) {
-        ((char *)word)[i] = names[i];
-    }
-    call->n_results = (uint32_t)(word - call->words) + (uint32_t)(sizeof names + 3u) / 4u;
+    word = put_text(word, MODEL_CONSTANT(MODEL_ID) " " SERVED_NAME " " BOARD_NAME);
 #if MODEL_HAS_GPU
-    size_t size = 0;
-    word = call->words + call->n_results;
-    do {
-        word[size / 4u] = size % 4u ? word[size / 4u] : 0u;
-        ((char *)word)[size] = backend[size];
-    } while (backend[size++]);
-    call->n_results += (uint32_t)(size + 3u) / 4u;
+    word = put_text(word, backend);
 #endif
+    call->n_results = (uint32_t)(word - call->words);
     return EDGELLM_OK;
 }
 

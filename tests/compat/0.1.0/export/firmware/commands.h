@@ -14,6 +14,9 @@ typedef struct {
     uint64_t ticks; /* what the handler took */
 } command_call;
 
+/* How much of the buffer one request or result may fill, since a frame's offset has 16 bits. */
+#define COMMAND_MOST_WORDS (COMMAND_BUFFER_WORDS < 0x3FFFu ? COMMAND_BUFFER_WORDS : 0x3FFFu)
+
 /* Returns the reply's status. */
 typedef int command_handler(MODEL(context) *model, command_call *call);
 

@@ -41,7 +41,7 @@ int command_read_answer(MODEL(context) *model, command_call *call)
 {
     const uint32_t end = ANSWER_WORDS + latest.n_tokens;
     (void)model;
-    for (uint32_t at = call->words[0]; at < end && call->n_results < COMMAND_BUFFER_WORDS; at++) {
+    for (uint32_t at = call->words[0]; at < end && call->n_results < COMMAND_MOST_WORDS; at++) {
         const uint8_t *from = at < ANSWER_WORDS ? (const uint8_t *)&latest.answer + 4u * at
                                                 : (const uint8_t *)&latest.tokens[at - ANSWER_WORDS];
         uint8_t *to = (uint8_t *)&call->words[call->n_results++];

@@ -44,7 +44,7 @@ int command_checksum(MODEL(context) *model, command_call *call)
 int command_logits(MODEL(context) *model, command_call *call)
 {
     const uint32_t first = call->words[1], count = call->words[2];
-    if (count > COMMAND_BUFFER_WORDS) {
+    if (count > COMMAND_MOST_WORDS) {
         return STATUS_MALFORMED;
     }
     call->n_results = count;
@@ -56,8 +56,8 @@ int command_logits(MODEL(context) *model, command_call *call)
 static const uint32_t *set_tokens_aside(command_call *call)
 {
     const uint32_t count = call->n_arguments - 1u;
-    uint32_t *tokens = call->words + COMMAND_BUFFER_WORDS - count;
-    if (2u * count >= COMMAND_BUFFER_WORDS) {
+    uint32_t *tokens = call->words + COMMAND_MOST_WORDS - count;
+    if (2u * count >= COMMAND_MOST_WORDS) {
         return NULL;
     }
     for (uint32_t i = 0; i < count; i++) {

@@ -32,13 +32,13 @@ int command_encode(MODEL(context) *model, command_call *call)
         return count;
     }
     words[call->n_results++] = (uint32_t)count;
-    for (uint32_t i = first; i < (uint32_t)count && call->n_results < COMMAND_BUFFER_WORDS; i++) {
+    for (uint32_t i = first; i < (uint32_t)count && call->n_results < COMMAND_MOST_WORDS; i++) {
         words[call->n_results++] = tokens[i];
     }
     return EDGELLM_OK;
 }
 
-#define TEXT_ROOM (4u * (COMMAND_BUFFER_WORDS - 1u))
+#define TEXT_ROOM (4u * (COMMAND_MOST_WORDS - 1u))
 
 /* The first word counts the bytes, also those that there is no room for. */
 static int append_text(void *user, const char *text, size_t size)

@@ -123,7 +123,7 @@ port_clock_info port_clock(void)
 
 static void enable_caches(void)
 {
-#ifdef HAS_CACHES
+#if defined(HAS_CACHES) && HAS_CACHES
     uint32_t geometry;
     CSSELR = 0u; /* the data cache: four ways of 32-byte lines, with arbitrary contents */
     __asm__ volatile("dsb" ::: "memory");

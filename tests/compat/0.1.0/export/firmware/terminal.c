@@ -44,7 +44,10 @@ static void show(const char *text, size_t size)
     for (const uint8_t *byte = (const uint8_t *)text; size > 0u; byte++, size--) {
         if (*byte == '\n') {
             port_write((const uint8_t *)"\r\n", 2u);
-        } else if (*byte >= ' ' || *byte == '\t') {
+        } else if (*byte == 0xC2u && size > 1u && byte[1] < 0xA0u) { /* U+0080 to U+009F */
+            byte++;
+            size--;
+        } else if ((*byte >= ' ' && *byte != KEY_DELETE) || *byte == '\t') {
             port_write(byte, 1u);
         }
     }
@@ -62,9 +65,11 @@ static int reply(MODEL(context) *model)
         const uint32_t percent = result->confidence * 100u / EDGELLM_ONE;
         const char digits[] = {(char)('0' + percent / 100u), '.', (char)('0' + percent / 10u % 10u),
             (char)('0' + percent % 10u)};
-        for (const char *letter = result->json; *letter != 0; letter++) {
-            show(letter, 1u);
+        size_t size = 0;
+        while (size < sizeof result->json && result->json[size] != 0) {
+            size++;
         }
+        show(result->json, size);
         SAY("\nConfidence: ");
         show(digits, sizeof digits);
     }

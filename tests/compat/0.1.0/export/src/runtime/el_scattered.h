@@ -6,8 +6,6 @@
 #include "el_mix.h"
 #include "el_query.h"
 
-#define EL_MAY_SCATTER (EL_USES(SCORING) || EL_USES(PREFIX))
-
 /* The positions from `first` to `end`, which share a block of the softmax, in one cache head. */
 typedef struct {
     const el_cache *cache;
