@@ -107,9 +107,10 @@ class Line:
             os.write(self.device_end, data)
 
     def unplug(self):
-        if self.device_end is not None:
-            os.close(self.device_end)
-            self.device_end = None
+        # Marked first, because the host's thread can see the close at once.
+        end, self.device_end = self.device_end, None
+        if end is not None:
+            os.close(end)
 
     @contextmanager
     def running(self):
