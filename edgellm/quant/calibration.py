@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -17,12 +17,12 @@ from edgellm.quant.options import QuantOptions
 from edgellm.quant.pieces import pieces_of
 from edgellm.samples import Purpose, sample_batches, sample_length
 
-ROUND_SAMPLES = (
-    64  # the curvature is measured in rounds of this many, and of as many chunks of text
-)
+# The curvature is measured in rounds of this many samples, and of as many chunks of text.
+ROUND_SAMPLES = 64
 _ROUNDS = {"normal": 1, "best": 2}
 _MAX_TEXT_LENGTH = 1 << 22  # characters. A longer text is read in evenly spaced stretches
 _STRETCHES = 128
+_REFIT_TOKENS = 32  # for each column of the widest matrix. More gain little
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,22 @@ class Calibration:
         chosen = firsts[:: math.ceil(len(firsts) / most)]
         return [np.array([[*start, *ids[first : first + step]]]) for first in chosen]
 
+    @cached_property
+    def _own_samples(self) -> Ints:
+        return self.samples(_ROUNDS[self.options.effort] * ROUND_SAMPLES, Purpose.CALIBRATE)
+
+    def refit_batches(self) -> list[Ints]:
+        """As much of the calibration text as a least-squares fit of the matrices needs."""
+        widest = max(c.shape[1] for c in self.graph.constants.values() if c.is_matrix)
+        count = max(math.ceil(_REFIT_TOKENS * widest / sample_length(self.graph)), 2)
+        samples = self._own_samples[:count]
+        return [samples, *self.text(len(samples))]
+
     def curvatures(self) -> dict[str, Curvature]:
         """By the name of each piece."""
         rounds, graph = _ROUNDS[self.options.effort], self.graph
         text = self.text(rounds * ROUND_SAMPLES)
-        samples = np.split(self.samples(rounds * ROUND_SAMPLES, Purpose.CALIBRATE), rounds)
+        samples = np.split(self._own_samples, rounds)
         pieces, real = pieces_of(graph, self.model.spec), cache(lambda name: graph.reals[name]())
         mean = self.checkpoint.load("curvature") or {"rounds": np.array(0)}
         left = {n: [samples[n], *text[n::rounds]] for n in range(int(mean["rounds"]), rounds)}

@@ -16,7 +16,7 @@ from edgellm.numerics import GROUP, Floats, Ints
 from edgellm.quant.checkpoint import Arrays
 from edgellm.quant.curvature import softmax
 from edgellm.quant.gradients import Real, Tape, whole_rows
-from edgellm.quant.grid import ROW_SCALE_LIMIT, Grid, pad_columns, reciprocal
+from edgellm.quant.grid import ROW_SCALE_LIMIT, Grid, pad_columns
 from edgellm.reference import FloatPass
 from edgellm.tables import Reals
 
@@ -68,16 +68,12 @@ class _Rows:
 class _Levels(_Rows):
     """An int4 matrix whose levels [rows, groups, 32] and sub-scales are trained too."""
 
-    def __init__(self, matrix: Matrix, real: Floats) -> None:
-        super().__init__(matrix, real.shape[1])
+    def __init__(self, matrix: Matrix, columns: int) -> None:
+        super().__init__(matrix, columns)
         assert matrix.sub_scales is not None
         steps = matrix.sub_scales.astype(np.float32)[..., None]
         levels = matrix.values.reshape(len(steps), -1, GROUP).astype(np.float32)
-        # Each level starts on the side of its cell that is nearer the float weight.
-        exact = self.grid().in_row_units(pad_columns(real)).reshape(levels.shape) * reciprocal(
-            steps
-        )
-        self.levels = _Adam(levels + np.clip((exact - levels) / 2, -0.45, 0.45), _LEVEL_RATE)
+        self.levels = _Adam(levels, _LEVEL_RATE)
         self.steps = _Adam(steps, np.abs(steps) * _SUB_SCALE_RATE)
         self.parameters += [self.levels, self.steps]
 
@@ -104,12 +100,10 @@ class Student:
         self, graph: Graph, real: Real, matrices: Mapping[str, Matrix], train_levels: bool
     ) -> None:
         self.graph, self.real, self.steps_done = graph, real, 0
-        self._matrices = {
-            name: _Levels(matrix, real(name))
-            if train_levels and matrix.sub_scales is not None
-            else _Rows(matrix, graph.constants[name].shape[1])
-            for name, matrix in matrices.items()
-        }
+        self._matrices: dict[str, _Rows] = {}
+        for name, matrix in matrices.items():
+            kind = _Levels if train_levels and matrix.sub_scales is not None else _Rows
+            self._matrices[name] = kind(matrix, graph.constants[name].shape[1])
         norms = [op for op in graph.ops if isinstance(op, ops.Norm)]
         self._norms = {op.weight: _gain(real(op.weight), op.size) for op in norms}
 

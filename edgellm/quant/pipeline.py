@@ -16,8 +16,9 @@ from edgellm.model import Model
 from edgellm.numerics import Floats
 from edgellm.progress import SILENT, Progress
 from edgellm.quant.calibration import Calibration
-from edgellm.quant.checkpoint import Checkpoint
+from edgellm.quant.checkpoint import Arrays, Checkpoint
 from edgellm.quant.curvature import Curvature
+from edgellm.quant.drift import Drift
 from edgellm.quant.gptq import round_with_feedback
 from edgellm.quant.grid import Grid, relative_error, round_to_nearest
 from edgellm.quant.mixed import Sizer, choose_types
@@ -30,8 +31,8 @@ from edgellm.samples import affordable_samples, count_weights, sample_length
 
 _REPORT_SAMPLES, _REPORT_LENGTH = 16, 128
 
-# From a constant's values and pieces, to its matrix and the error of each piece.
-Rounder = Callable[[Floats, list[Piece]], tuple[Matrix, list[float]]]
+# From a constant's name and pieces, to its matrix and the error of each piece.
+Rounder = Callable[[str, list[Piece]], tuple[Matrix, list[float]]]
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,28 @@ class _Rounded:
     norms: dict[str, Floats] = field(default_factory=dict)  # in place of the graph's own
     applied: dict[str, int] = field(default_factory=dict)
     skipped: dict[Skipped, int] = field(default_factory=dict)
+
+    def as_arrays(self) -> Arrays:
+        """The matrices and their errors."""
+        arrays = {f"error/{piece.name}": np.array(error) for piece, error in self.errors.items()}
+        for name, matrix in self.matrices.items():
+            parts = vars(matrix).items()
+            arrays |= {f"{key}/{name}": np.asarray(part) for key, part in parts if part is not None}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, model: Model, graph: Graph, arrays: Arrays) -> "_Rounded":
+        pieces = pieces_of(graph, model.spec)
+        matrices = {
+            name: Matrix(
+                arrays[f"values/{name}"],
+                arrays.get(f"sub_scales/{name}"),
+                arrays[f"row_scales/{name}"],
+                int(arrays[f"exponent/{name}"]),
+            )
+            for name in by_constant(pieces)
+        }
+        return cls(graph, matrices, {p: float(arrays[f"error/{p.name}"]) for p in pieces})
 
     def integer_graph(self) -> Graph:
         graph = self.graph
@@ -114,13 +137,14 @@ def _quick(
     model: Model, reference: Graph, options: QuantOptions, weight_bytes: Sizer, progress: Progress
 ) -> _Rounded:
     """With nothing measured, every tensor counts the same, so spare bytes go to the smallest."""
+    gains = dict.fromkeys(matrix_tensors(reference), 1.0)
+    graph = typed_graph(model, options, choose_types(model, options, gains, weight_bytes))
 
-    def rounder(real: Floats, stack: list[Piece]) -> tuple[Matrix, list[float]]:
+    def rounder(name: str, stack: list[Piece]) -> tuple[Matrix, list[float]]:
+        real = graph.reals[name]()
         matrix = round_to_nearest(real, stack[0].whole.encoding)
         return matrix, [relative_error(real, matrix, piece.rows) for piece in stack]
 
-    gains = dict.fromkeys(matrix_tensors(reference), 1.0)
-    graph = typed_graph(model, options, choose_types(model, options, gains, weight_bytes))
     return _round(model, graph, rounder, progress)
 
 
@@ -130,11 +154,21 @@ def _calibrated(calibration: Calibration, weight_bytes: Sizer) -> _Rounded:
     search.run(options, progress)
     model = search.model
     types = choose_types(model, options, search.tensor_costs(), weight_bytes)
+    graph = typed_graph(model, options, types)
+    drift = Drift(graph, calibration.refit_batches())
 
-    def rounder(real: Floats, stack: list[Piece]) -> tuple[Matrix, list[float]]:
-        return _round_stack(real, stack, [search.curvatures[piece.name] for piece in stack])
+    def rounder(name: str, stack: list[Piece]) -> tuple[Matrix, list[float]]:
+        curvatures = [search.curvatures[piece.name] for piece in stack]
+        row_costs = np.concatenate([c.row_weights * c.column_weights.sum() for c in curvatures])
+        drift.matrices[name], errors = _round_stack(
+            drift.target(name, row_costs), stack, curvatures
+        )
+        return drift.matrices[name], errors
 
-    rounded = _round(model, typed_graph(model, options, types), rounder, progress)
+    arrays = calibration.checkpoint.stage(
+        "rounded weights", lambda: _round(model, graph, rounder, progress).as_arrays()
+    )
+    rounded = _Rounded.from_arrays(model, graph, arrays)
     return replace(rounded, applied=search.applied, skipped=search.skipped)
 
 
@@ -151,11 +185,11 @@ def _round_stack(
 
 
 def _round(model: Model, graph: Graph, rounder: Rounder, progress: Progress) -> _Rounded:
-    """One matrix at a time."""
+    """One matrix at a time, in the order of their first use."""
     rounded = _Rounded(graph)
     with progress.task("Rounding the weights", count_weights(graph)) as advance:
         for name, stack in by_constant(pieces_of(graph, model.spec)).items():
-            rounded.matrices[name], errors = rounder(graph.reals[name](), stack)
+            rounded.matrices[name], errors = rounder(name, stack)
             rounded.errors |= dict(zip(stack, errors, strict=True))
             advance(math.prod(graph.constants[name].shape))
     return rounded

@@ -236,6 +236,7 @@ class TestBest:
         assert same_integers(whole, quantise(model, options, notes))
         assert steps[8:12] == [8, 9, 9, 10]
         assert any("curvature.npz is damaged" in line for line in notes.lines)
+        assert any("Resuming with the rounded weights" in line for line in notes.lines)
         assert not folder.exists()
 
 
@@ -244,4 +245,4 @@ def test_stories260k_meets_its_figure(monkeypatch):
     model = load_model(shared_file("stories260K.bin"), shared_file("tok512.bin"))
     result = run(model, max_weight_bytes=150_000)
     chunks = fresh_chunks(lower(model), model.tokenizer, (8, 192))
-    assert evaluate(result.graph, lower(model), chunks).kl < 0.075
+    assert evaluate(result.graph, lower(model), chunks).kl < 0.055
