@@ -79,3 +79,9 @@ def test_help_imports_no_heavy_library():
     script += "run_command(['--help']); print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "Commands:" in imported and not imported & {"numpy", "rich", "jinja2", "tvm", "serial"}
+
+
+def test_slow_libraries_load_only_for_the_models_that_need_them():
+    script = "import sys, edgellm.exporter; print(*sys.modules)"
+    imported = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "numpy" in imported and not imported & {"ml_dtypes", "tvm"}

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from edgellm.errors import InputError
@@ -16,12 +15,7 @@ from edgellm.importers.files import cut_short, read_array, read_start
 from edgellm.textfiles import read_json
 
 MAX_JSON_BYTES = 4 << 20  # of settings, an index or a header: room for 25,000 tensors
-FLOAT_TYPES: dict[str, DTypeLike] = {
-    "F32": "<f4",
-    "F16": "<f2",
-    "BF16": ml_dtypes.bfloat16,
-    "F64": "<f8",
-}
+FLOAT_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "bfloat16", "F64": "<f8"}
 
 # Each tensor's type and shape.
 Header = dict[str, tuple[str, tuple[int, ...]]]
@@ -62,6 +56,9 @@ class Folder:
         start, entries = self._layout(name)
         entry = entries[tensor]
         offset, shape = start + entry["data_offsets"][0], entry["shape"]
+        if entry["dtype"] == "BF16":
+            # It teaches numpy the name, and can take a second to load.
+            import ml_dtypes  # noqa: F401
         dtype = np.dtype(FLOAT_TYPES[entry["dtype"]])
         return read_array(self.weights_path(name), offset, dtype, math.prod(shape)).reshape(shape)
 
