@@ -97,6 +97,9 @@ class _Builder:
     def _moves(self, subset: Subset) -> Iterator[tuple[int, int, Rule, Subset]]:
         """Splits bytes, then counts, into ranges over which the same edges are open."""
         edges = [edge for state in subset for edge in self.paths.states[state]]
+        if len(edges) == 1:  # most states lie inside a name or a constant
+            yield edges[0].low, edges[0].high, edges[0].rule, frozenset([edges[0].target])
+            return
         for low, high, taken in self._split(edges, [(edge.low, edge.high) for edge in edges]):
             counts = [(edge.rule.least, edge.rule.most) for edge in taken]
             for least, most, live in self._split(taken, counts):
