@@ -155,6 +155,14 @@ def one_key(*value):
     return struct.pack("<IQQQ1s", 3, 0, 1, 1, b"k") + struct.pack(*value)
 
 
+def test_the_limit_on_entries_is_for_all_arrays_together(path):
+    count = 1_500_000
+    arrays = [struct.pack("<Q1sIIQ", 1, key, 9, 0, count) + bytes(count) for key in (b"a", b"b")]
+    path.write_bytes(b"GGUF" + struct.pack("<IQQ", 3, 0, 2) + b"".join(arrays))
+    with pytest.raises(InputError, match="over 2,097,152 entries in all"):
+        load_model(path)
+
+
 @pytest.mark.parametrize(
     ("header", "message"),
     [

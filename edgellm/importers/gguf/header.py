@@ -37,7 +37,7 @@ class _Parser:
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path, self.file = path, file
         self.at, self.end = 0, min(path.stat().st_size, MAX_HEADER_BYTES)
-        self.items_left = MAX_ITEMS
+        self.n_items = 0
 
     def header(self) -> tuple[dict[str, Any], list[TensorInfo]]:
         _, version = self.numbers("I", 2)
@@ -70,8 +70,10 @@ class _Parser:
         kind, count = self.number("I"), None
         if kind == _ARRAY:
             kind = self.number("I")
-            count = self.count("Q", self.items_left, f"entries in {key!r:.80}")
-            self.items_left -= count
+            count = self.count("Q", MAX_ITEMS, f"entries in {key!r:.80}")
+            self.n_items += count
+            if self.n_items > MAX_ITEMS:
+                raise self.damaged(f"its arrays claim over {MAX_ITEMS:,} entries in all, the limit")
         if kind == _STRING:
             return self.string() if count is None else self.strings(count)
         if kind not in _NUMBERS:
