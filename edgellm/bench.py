@@ -14,6 +14,7 @@ from edgellm.errors import InputError, MismatchError
 from edgellm.ops import Op
 from edgellm.progress import SILENT, Progress
 from edgellm.protocol import Info, TickUnit
+from edgellm.stored_ops import stored_name
 from edgellm.verifier import check_identity, count_positions
 
 DEFAULT_POSITIONS = 128
@@ -160,5 +161,5 @@ def _profile(
 
 def _describe(name: str, op: Op, ticks_per_token: float) -> StepCost:
     if in_layer := re.fullmatch(r"layers\.(\d+)\.(.+)", name):
-        return StepCost(name, type(op).__name__, int(in_layer[1]), in_layer[2], ticks_per_token)
-    return StepCost(name, type(op).__name__, None, name, ticks_per_token)
+        return StepCost(name, stored_name(op), int(in_layer[1]), in_layer[2], ticks_per_token)
+    return StepCost(name, stored_name(op), None, name, ticks_per_token)

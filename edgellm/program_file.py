@@ -1,15 +1,14 @@
 """program.json: an export's graph, with the place and layout of each constant in weights.bin."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import replace
 from typing import Any
 
 from edgellm.constants import STORED_AS, Constant, Fixed, Matrix
-from edgellm.errors import InputError
 from edgellm.graph import Graph
 from edgellm.kernels.kernel_set import KernelSet
 from edgellm.kernels.layout import Bytes, TileLayout
-from edgellm.ops import OPS, Op, View
+from edgellm.stored_ops import describe_op, read_op
 
 Json = dict[str, Any]
 
@@ -22,9 +21,15 @@ def describe_graph(graph: Graph) -> Json:
         "stop_tokens": graph.stop_tokens,
         "prefix": graph.prefix,
         "prefix_opens_chat": graph.prefix_opens_chat,
-        "ops": [_describe_op(op) for op in graph.ops],
+        "ops": [describe_op(op) for op in graph.ops],
         "constants": {
-            name: asdict(constant) | {"exponent": graph.integers[name].exponent}
+            name: {
+                "encoding": constant.encoding,
+                "shape": constant.shape,
+                "tensors": constant.tensors,
+                "blocks": constant.blocks,
+                "exponent": graph.integers[name].exponent,
+            }
             for name, constant in graph.constants.items()
         },
     }
@@ -39,7 +44,7 @@ def describe_program(graph: Graph, kernels: KernelSet, offsets: Mapping[str, int
 
 def read_shapes(program: Json) -> Graph:
     return Graph(
-        ops=tuple(_read_op(values) for values in program["ops"]),
+        ops=tuple(read_op(values) for values in program["ops"]),
         constants={
             name: Constant(c["encoding"], tuple(c["shape"]), tuple(c["tensors"]), c["blocks"])
             for name, c in program["constants"].items()
@@ -65,23 +70,3 @@ def read_graph(program: Json, weights: Bytes) -> Graph:
             values = data[: 4 * constant.stored_count].view(STORED_AS[constant.encoding])
             integers[name] = Fixed(values[: constant.stored_count].copy(), exponent)
     return replace(graph, integers=integers)
-
-
-def _describe_op(op: Op) -> Json:
-    """Defaults are left out, so that adding a field to an op changes no older program."""
-    described: Json = {"op": type(op).__name__}
-    for field in fields(op):
-        if (value := getattr(op, field.name)) != field.default:
-            is_view = isinstance(value, View)
-            described[field.name] = [value.tensor, value.width, value.start] if is_view else value
-    return described
-
-
-def _read_op(values: Json) -> Op:
-    name = values["op"]
-    known = {field.name for field in fields(OPS[name])} if name in OPS else set()
-    if unknown := [key for key in values if key not in known and key != "op"]:
-        what = f"{name}'s setting `{unknown[0]}`" if name in OPS else f"the op {name}"
-        raise InputError(f"The export uses {what}, which this edgellm lacks. Upgrade edgellm.")
-    settings = {k: View(*v) if isinstance(v, list) else v for k, v in values.items() if k != "op"}
-    return OPS[name](**settings)  # type: ignore[arg-type]

@@ -17,6 +17,7 @@ from edgellm.tokenizer import load_tokenizer
 from tests.support import releases
 from tests.support.models import FEATURES, random_model, tiny
 from tests.support.needs import ROOT
+from tests.support.surface import surface
 
 _CASES = ("convolutions", "latent", "softcaps_and_post_norms", "gates_and_head_counts")
 _SCHEMA = {
@@ -91,6 +92,8 @@ def main() -> None:
             "requests": [request.hex() for request in requests],
             "replies": releases.replies(edgellm.export(export, "host", work / "served"), requests),
         }
+        names = "".join(f"{line}\n" for line in sorted(surface(work)))
+    release.with_name(f"names-{release.name}.txt").write_text(names)
     (release / "recorded.json").write_text(json.dumps(recorded, indent=1) + "\n")
 
 

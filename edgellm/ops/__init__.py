@@ -12,7 +12,6 @@ from edgellm.ops.norm import Norm
 from edgellm.ops.rope import Rope
 
 __all__ = [
-    "OPS",
     "Add",
     "Attention",
     "CacheReader",
@@ -32,6 +31,3 @@ __all__ = [
     "Store",
     "View",
 ]
-
-_ALL = Add, Attention, Embed, Gate, Head, Indexer, Join, Linear, Norm, Quantize, Rope, ShortConv
-OPS: dict[str, type[Op]] = {op.__name__: op for op in (*_ALL, Store)}

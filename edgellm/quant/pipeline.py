@@ -109,7 +109,10 @@ def quantise(
         "weight_bytes": weight_bytes(graph.constants),
         "tensors": _tensor_report(rounded.errors),
         "applied": dict(rounded.applied),
-        "skipped": [vars(skip) | {"count": count} for skip, count in rounded.skipped.items()],
+        "skipped": [
+            {"kind": skip.kind, "reason": skip.reason, "count": count}
+            for skip, count in rounded.skipped.items()
+        ],
     }
     if options.max_weight_bytes is not None:
         kinds = [tensor["type"] for tensor in report["tensors"]]
