@@ -21,13 +21,13 @@ from edgellm.progress import Progress
 if TYPE_CHECKING:
     from edgellm.api import connect, export, flash, load, plan, simulate, start, verify
     from edgellm.bundle import Export
+    from edgellm.bundle.memory_plan import Plan
     from edgellm.device import Device
     from edgellm.importers import build_model, load_model, save_model
-    from edgellm.memory_plan import Plan
     from edgellm.model import Model
-    from edgellm.sampling import Sampler
-    from edgellm.scoring import score
-    from edgellm.standins import SimulatedDevice
+    from edgellm.session.scoring import score
+    from edgellm.session.simulated import SimulatedDevice
+    from edgellm.simulator.sampling import Sampler
     from edgellm.verifier import Verification
 
 __all__ = [
@@ -62,13 +62,24 @@ __all__ = [
 ]
 
 # These modules import numpy and more, so they wait for first use and `edgellm --help` stays quick.
-_HOMES = ("model", "sampling", "importers", "api", "scoring")
+_HOMES = {
+    "api": "connect export flash load plan simulate start verify",
+    "bundle": "Export",
+    "bundle.memory_plan": "Plan",
+    "device": "Device",
+    "importers": "build_model load_model save_model",
+    "model": "Model",
+    "session.scoring": "score",
+    "session.simulated": "SimulatedDevice",
+    "simulator.sampling": "Sampler",
+    "verifier": "Verification",
+}
 
 
 def __getattr__(name: str) -> Any:
-    for home in _HOMES if name in __all__ else ():
-        if (found := getattr(importlib.import_module(f"edgellm.{home}"), name, None)) is not None:
-            return found
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f"edgellm.{home}"), name)
     raise AttributeError(f"module 'edgellm' has no attribute {name!r}")
 
 

@@ -5,16 +5,17 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-from edgellm import exporter, flasher, protocol, verifier
+from edgellm import exporter, verifier
 from edgellm.bundle import Export, load_export
+from edgellm.bundle.memory_plan import Plan
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device import Device, Timing, launch
 from edgellm.device.loaders import FlashOptions
 from edgellm.exporter import ExportOptions, Source
-from edgellm.memory_plan import Plan
 from edgellm.progress import SILENT, Progress
-from edgellm.standins import SimulatedDevice
-from edgellm.verifier import Verification
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.targets import protocol
+from edgellm.verifier import Verification, flasher
 
 
 class Settings(TypedDict, total=False):

@@ -17,7 +17,7 @@ from edgellm.errors import EdgellmError, InputError
 if TYPE_CHECKING:
     from edgellm.bundle import Export
     from edgellm.device import Device
-    from edgellm.standins import SimulatedDevice
+    from edgellm.session.simulated import SimulatedDevice
 
 # The options that each kind of device takes.
 _DEVICES = {
@@ -124,7 +124,7 @@ class _Bench:
     def _start(self) -> tuple[Device | SimulatedDevice, str]:
         from edgellm.device import launch, loaders
         from edgellm.progress import SILENT
-        from edgellm.standins import SimulatedDevice
+        from edgellm.session.simulated import SimulatedDevice
         from edgellm.verifier import check_identity
 
         kind = self.config.getoption("edgellm_device")

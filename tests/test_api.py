@@ -11,9 +11,9 @@ import edgellm
 from edgellm.api import Loading, Settings
 from edgellm.device.loaders import FlashOptions
 from edgellm.exporter import ExportOptions
+from edgellm.files.resources import DEMO_MODEL
 from edgellm.planner import PlanOptions
 from edgellm.quant import QuantOptions
-from edgellm.resources import DEMO_MODEL
 from tests.support.models import AWKWARD, random_model
 from tests.support.needs import tool
 

@@ -16,8 +16,9 @@ from pathlib import Path
 import click
 import pytest
 
-from edgellm import load, resources, save_model
+from edgellm import load, save_model
 from edgellm.cli import COMMANDS, cli, run_command
+from edgellm.files import resources
 from edgellm.tokenizer import load_tokenizer
 from tests.support.exports import quick_export
 from tests.support.models import attention, layer, random_model, tiny

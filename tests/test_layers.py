@@ -1,15 +1,13 @@
-"""The import order that docs/architecture.md states."""
+"""Rules for the package as a whole. pyproject.toml has the order of its imports."""
 
 import ast
-import re
+import shutil
+import subprocess
 
-from tests.support.needs import ROOT
+import edgellm
+from tests.support.needs import ROOT, tool
 
 PACKAGE = ROOT / "edgellm"
-TABLE = (
-    (ROOT / "docs" / "architecture.md").read_text().partition("| Layer |")[2].partition("\n\n")[0]
-)
-ORDER = re.findall(r"`(\w+)`", TABLE)
 SOURCES = {
     path.relative_to(PACKAGE): ast.parse(path.read_text(encoding="utf-8"))
     for path in PACKAGE.rglob("*.py")
@@ -20,33 +18,23 @@ def owner(path):
     return path.parts[0].removesuffix(".py")
 
 
-def imported(tree):
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            base = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for alias in node.names:
-                package, _, rest = (base + alias.name).partition(".")
-                if package == "edgellm":
-                    yield name if (name := rest.partition(".")[0]) in ORDER else "__init__"
+def test_the_top_of_the_package_stays_small():
+    assert len(list(PACKAGE.glob("*.py"))) <= 12
 
 
-def too_early(module, tree):
-    return [name for name in imported(tree) if ORDER.index(name) > ORDER.index(module)]
+def test_no_module_hides_a_public_function():
+    assert not set(map(owner, SOURCES)) & set(edgellm.__all__)
 
 
-def test_the_table_lists_every_module_once():
-    assert sorted(ORDER) == sorted(set(map(owner, SOURCES)))
-
-
-def test_a_module_imports_only_those_before_it():
-    found = {path: too_early(owner(path), tree) for path, tree in SOURCES.items()}
-    assert not {path: names for path, names in found.items() if names}
-    for planted in (
-        "import edgellm.cli.run",
-        "from edgellm import cli",
-        "from edgellm.cli import x",
-    ):
-        assert too_early("ops", ast.parse(f"def late():\n    {planted}")) == ["cli"]
+def test_the_import_contract_catches_an_import_from_a_later_stage(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "edgellm", ignore=shutil.ignore_patterns("demo_model"))
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    with (tmp_path / "edgellm/graph/numerics.py").open("a") as file:
+        file.write("def late():\n    import edgellm.planner\n")
+    command = [tool("lint-imports"), "--no-cache"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "edgellm.graph is not allowed to import edgellm.planner" in done.stdout
 
 
 def test_only_the_command_line_prints():

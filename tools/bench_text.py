@@ -6,7 +6,7 @@ import click
 
 from edgellm.bundle import load_export
 from edgellm.device import start_device
-from edgellm.textfiles import read_text
+from edgellm.files.textfiles import read_text
 
 
 @click.command()

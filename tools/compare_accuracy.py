@@ -19,11 +19,11 @@ from pathlib import Path
 import gguf
 
 from edgellm.bundle import load_export
-from edgellm.constants import weight_bytes
-from edgellm.evaluation import CHUNK_TOKENS, evaluate, text_chunks
+from edgellm.files.textfiles import read_text
+from edgellm.graph.constants import weight_bytes
 from edgellm.importers import load_model
 from edgellm.lower import lower
-from edgellm.textfiles import read_text
+from edgellm.quant.evaluation import CHUNK_TOKENS, evaluate, text_chunks
 
 # The arguments of llama-quantize. Each also gets the importance matrix.
 PEERS = {

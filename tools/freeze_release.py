@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import edgellm
-from edgellm import resources
-from edgellm.protocol import FLAG_QUIET, Command, Frame
+from edgellm.files import resources
+from edgellm.targets.protocol import FLAG_QUIET, Command, Frame
 from edgellm.tokenizer import load_tokenizer
 from tests.support import releases
 from tests.support.models import FEATURES, random_model, tiny

@@ -14,10 +14,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from edgellm import bundle, resources
+from edgellm import bundle
 from edgellm.errors import EdgellmError, MismatchError, ToolError
 from edgellm.exporter import ExportOptions, export
-from edgellm.kernels.linux import host_features, usable_sets
+from edgellm.files import resources
+from edgellm.targets.kernels.linux import host_features, usable_sets
 
 GOAL = 0.70  # of the bandwidth, for a model of a billion parameters
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import edgellm
-from edgellm import resources
+from edgellm.files import resources
 from edgellm.spec import FfnSpec
 from edgellm.tokenizer import load_tokenizer
 from tests.support.models import attention, layer, random_model, tiny

@@ -50,4 +50,5 @@ fi
 ruff check .
 ruff format --check .
 mypy
+lint-imports --no-cache
 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 TVM_NUM_THREADS=1 pytest -n auto --dist worksteal "$@"

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import click
 
-from edgellm.bench import DEFAULT_POSITIONS, Benchmark, bench
 from edgellm.bundle import load_export
 from edgellm.cli import devices
 from edgellm.cli.common import PATH, Output, Result, board_option, json_command, port_option
@@ -13,6 +12,7 @@ from edgellm.device.launch import export_for_board, resolve_board
 from edgellm.device.loaders import FlashOptions, choose_route
 from edgellm.errors import InputError
 from edgellm.verifier import check_backend, count_positions
+from edgellm.verifier.bench import DEFAULT_POSITIONS, Benchmark, bench
 
 
 @json_command("bench", "edgellm bench build/stories --board sim-m4 --profile")

@@ -1,7 +1,7 @@
 from dataclasses import asdict
 
-from edgellm.boards import Board, list_boards
 from edgellm.cli.common import Output, Result, json_command
+from edgellm.targets.boards import Board, list_boards
 
 
 @json_command("boards", "edgellm boards")

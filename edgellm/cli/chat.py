@@ -12,9 +12,9 @@ from edgellm.cli.targets import open_target, target_options
 from edgellm.cli.text import own_tokens, sampler_options, stream_text
 from edgellm.device import Device
 from edgellm.errors import InputError
-from edgellm.protocol import Encoding
-from edgellm.sampling import Sampler
-from edgellm.standins import SimulatedDevice
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.simulator.sampling import Sampler
+from edgellm.targets.protocol import Encoding
 from edgellm.tokenizer import StopScanner, compile_chat
 
 _NEW_CHAT = "/new"

@@ -2,8 +2,6 @@ from typing import Any
 
 import click
 
-from edgellm import resources
-from edgellm.boards import load_board
 from edgellm.bundle import Export
 from edgellm.cli import devices
 from edgellm.cli.common import Output, Result, board_option, json_command
@@ -14,12 +12,14 @@ from edgellm.device.build import scratch_folder
 from edgellm.device.loaders import FlashOptions, choose_route
 from edgellm.errors import InputError, MismatchError
 from edgellm.exporter import ExportOptions, export
+from edgellm.files import resources
+from edgellm.files.textfiles import read_json
 from edgellm.grammar import Answer
 from edgellm.planner import PlanOptions
-from edgellm.protocol import Encoding, TickUnit
 from edgellm.quant import QuantOptions
-from edgellm.standins import SimulatedDevice
-from edgellm.textfiles import read_json
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.targets.boards import load_board
+from edgellm.targets.protocol import Encoding, TickUnit
 from edgellm.verifier import verify
 
 NAME = "home"

@@ -12,7 +12,7 @@ from edgellm.cli.junit import write_report
 from edgellm.codegen.firmware import TOOLCHAINS
 from edgellm.device.emulators import EMULATORS
 from edgellm.errors import EdgellmError
-from edgellm.protocol import Info
+from edgellm.targets.protocol import Info
 from edgellm.verifier import DEFAULT_POSITIONS, Verification
 
 toolchain_option = click.option(

@@ -1,9 +1,9 @@
 import itertools
 from dataclasses import asdict
 
-from edgellm.boards import load_board
 from edgellm.cli.common import Output, Result, board_option, json_command
 from edgellm.device.checkup import examine
+from edgellm.targets.boards import load_board
 
 
 @json_command("doctor", "edgellm doctor")

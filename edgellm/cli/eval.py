@@ -7,13 +7,13 @@ import click
 from edgellm.bundle import Export, load_export
 from edgellm.cli.common import FILE, PATH, Output, Result, json_command
 from edgellm.errors import InputError, QualityError
-from edgellm.evaluation import CHUNK_TOKENS, evaluate, fresh_chunks, text_chunks
+from edgellm.files.textfiles import read_text
 from edgellm.importers import load_model
 from edgellm.lower import lower
 from edgellm.model import Model
-from edgellm.samples import SAMPLE_LENGTH, affordable_samples, sample_length
-from edgellm.textfiles import read_text
-from edgellm.vocabulary import with_vocabulary
+from edgellm.quant.evaluation import CHUNK_TOKENS, evaluate, fresh_chunks, text_chunks
+from edgellm.quant.samples import SAMPLE_LENGTH, affordable_samples, sample_length
+from edgellm.quant.vocabulary import with_vocabulary
 
 
 @json_command("eval", "edgellm eval build/my-model --max-kl 0.06")

@@ -7,7 +7,7 @@ from edgellm.cli.common import FILE, PATH, Output, Result, json_command
 from edgellm.cli.options import Size, shared_options, show_plan
 from edgellm.codegen.packages import PACKAGES
 from edgellm.exporter import ExportOptions, export
-from edgellm.textfiles import read_text
+from edgellm.files.textfiles import read_text
 
 
 @json_command("export", "edgellm export my-model --board sim-m4 --context 256 -o build/my-model")

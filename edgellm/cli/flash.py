@@ -4,9 +4,6 @@ from typing import Any
 
 import click
 
-from edgellm import resources
-from edgellm.board_loaders import LOADER_KINDS
-from edgellm.boards import load_board
 from edgellm.bundle import load_export
 from edgellm.cli import devices
 from edgellm.cli.common import PATH, Output, Result, board_option, json_command, port_option
@@ -14,8 +11,11 @@ from edgellm.device.hardware import build_images
 from edgellm.device.launch import export_for_board, resolve_board, temporary_export
 from edgellm.device.loaders import FlashOptions, choose_route
 from edgellm.errors import InputError
-from edgellm.flasher import flash
+from edgellm.files import resources
+from edgellm.targets.board_loaders import LOADER_KINDS
+from edgellm.targets.boards import load_board
 from edgellm.verifier import count_positions
+from edgellm.verifier.flasher import flash
 
 
 @json_command("flash", "edgellm flash build/stories --board sim-m4")

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from edgellm.bundle.memory_plan import Plan
 from edgellm.cli.common import FILE, Output, board_option
-from edgellm.memory_plan import Plan
-from edgellm.textfiles import read_text
+from edgellm.files.textfiles import read_text
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 

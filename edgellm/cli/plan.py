@@ -1,10 +1,10 @@
 from typing import Any
 
+from edgellm.bundle.memory_plan import Plan
 from edgellm.cli.common import Output, Result, json_command
 from edgellm.cli.options import shared_options, show_plan
 from edgellm.errors import DoesNotFitError
 from edgellm.exporter import ExportOptions, plan
-from edgellm.memory_plan import Plan
 
 
 @json_command("plan", "edgellm plan HuggingFaceTB/SmolLM2-135M-Instruct --board host --context 512")

@@ -16,9 +16,9 @@ from edgellm.errors import InputError
 from edgellm.exporter import open_source
 from edgellm.lower import lower
 from edgellm.model import Model
-from edgellm.protocol import Encoding
-from edgellm.sampling import Sampler
-from edgellm.standins import FloatModel, SimulatedDevice
+from edgellm.session.simulated import FloatModel, SimulatedDevice
+from edgellm.simulator.sampling import Sampler
+from edgellm.targets.protocol import Encoding
 from edgellm.tokenizer import StopScanner, Tokenizer
 
 Target = Device | SimulatedDevice | FloatModel

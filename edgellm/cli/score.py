@@ -7,8 +7,8 @@ from edgellm.bundle import load_export
 from edgellm.cli.common import PATH, Output, Result, json_command
 from edgellm.cli.targets import open_target, target_options
 from edgellm.errors import InputError
-from edgellm.interpreter import Mask
-from edgellm.scoring import default_mask, score
+from edgellm.session.scoring import default_mask, score
+from edgellm.simulator.interpreter import Mask
 
 
 @json_command(

@@ -9,7 +9,7 @@ from edgellm.cli import devices
 from edgellm.cli.common import Output, board_option, port_option
 from edgellm.device import Device, connect, start_device
 from edgellm.errors import InputError
-from edgellm.standins import SimulatedDevice
+from edgellm.session.simulated import SimulatedDevice
 from edgellm.verifier import check_identity
 
 

@@ -8,7 +8,7 @@ import click
 from edgellm.cli.common import Output
 from edgellm.device import Device
 from edgellm.errors import MismatchError
-from edgellm.protocol import Command, Encoding
+from edgellm.targets.protocol import Command, Encoding
 from edgellm.tokenizer import StopScanner, Tokenizer
 
 _SAMPLER_OPTIONS = (

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from edgellm import protocol
 from edgellm.bundle import load_export
 from edgellm.cli import devices
 from edgellm.cli.common import PATH, Output, Result, json_command, port_option
 from edgellm.device import Timing, connect
+from edgellm.targets import protocol
 from edgellm.verifier import check_backend, count_positions, verify
 
 

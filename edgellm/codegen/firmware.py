@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from edgellm import protocol, resources
-from edgellm.boards import Board, Cpu
+from edgellm.bundle.memory_plan import Plan
 from edgellm.codegen.render import render
 from edgellm.errors import InputError
-from edgellm.memory_plan import Plan
-from edgellm.textfiles import read_text
+from edgellm.files import resources
+from edgellm.files.textfiles import read_text
+from edgellm.targets import protocol
+from edgellm.targets.boards import Board, Cpu
 
 Toolchain = Literal["zig", "gcc"]
 TOOLCHAINS: tuple[Toolchain, ...] = ("zig", "gcc")

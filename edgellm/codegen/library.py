@@ -7,19 +7,19 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from edgellm import blob
+from edgellm.bundle import blob
 from edgellm.codegen.cuda import cuda_files, plan_gpu_memory
 from edgellm.codegen.render import TEMPLATES, render
 from edgellm.codegen.runtime import runtime_files
 from edgellm.codegen.steps import StepTable
 from edgellm.errors import InputError
-from edgellm.kernels.layout import Bytes
-from edgellm.numerics import KEY_BLOCK
-from edgellm.ops import Embed, ShortConv, Store
+from edgellm.graph.numerics import KEY_BLOCK
+from edgellm.graph.ops import Embed, ShortConv, Store
 from edgellm.planner.placement import Address, Placement, state_of
 from edgellm.planner.programs import JOB_BYTES, TALLY, TALLY_BYTES, lead_of
 from edgellm.planner.shapes import WORD
-from edgellm.sampling import RECENT_TOKENS
+from edgellm.simulator.sampling import RECENT_TOKENS
+from edgellm.targets.kernels.layout import Bytes
 
 # A model's name becomes a header's name and a prefix of symbols, so it must not hide these.
 _TAKEN_NAMES = re.compile(

@@ -6,8 +6,8 @@ from typing import Any
 from edgellm.bundle import TOKENIZER_ADDON
 from edgellm.codegen.render import render
 from edgellm.errors import InputError
-from edgellm.kernels.layout import Bytes
 from edgellm.planner.placement import Placement
+from edgellm.targets.kernels.layout import Bytes
 
 # Each package, and how far it has been tested. Its own manifest repeats that.
 PACKAGES = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from edgellm import resources
+from edgellm.files import resources
 from edgellm.planner.placement import Address
 
 TEMPLATES = resources.TEMPLATES / "export"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from edgellm import resources
-from edgellm.kernels.kernel_set import KernelSet
+from edgellm.files import resources
+from edgellm.targets.kernels.kernel_set import KernelSet
 
 RUNTIME = resources.TEMPLATES / "runtime"
 _SHARED_FOLDERS = ("ops", "core", "engine", "gpu")

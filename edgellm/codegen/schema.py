@@ -1,12 +1,12 @@
 """Constrained output as an optional part of an export's library."""
 
-from edgellm.addons import Addon
 from edgellm.codegen.answer_struct import struct_declarations, struct_reader
 from edgellm.codegen.render import render
 from edgellm.grammar import Grammar
 from edgellm.grammar.layout import CType, answer_bytes
 from edgellm.grammar.shapes import Constants, Object
 from edgellm.grammar.tables import pack_tables
+from edgellm.planner.addons import Addon
 
 # Upper bounds for GCC and clang at -O2, which tests check against compiled code.
 _BASE_CODE_BYTES = 5120

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from functools import singledispatchmethod
 from typing import Any
 
-from edgellm import ops
-from edgellm.constants import ROW_HEADER, Encoding, multiplier_budget
-from edgellm.kernels.layout import TileLayout
-from edgellm.numerics import GROUP, Softcap, split_scale
-from edgellm.ops import View
+from edgellm.graph import ops
+from edgellm.graph.constants import ROW_HEADER, Encoding, multiplier_budget
+from edgellm.graph.numerics import GROUP, Softcap, split_scale
+from edgellm.graph.ops import View
+from edgellm.graph.tables import CURVES
 from edgellm.planner.placement import Address, Placement
 from edgellm.planner.programs import LOGITS, Program, history_of, lead_of, work_of
-from edgellm.tables import CURVES
+from edgellm.targets.kernels.layout import TileLayout
 
 Fields = dict[str, Any]  # a value is a number, C text, an Address, a list or more fields
 

@@ -1,9 +1,9 @@
 """The tokenizer and the chat template as an optional part of an export's library."""
 
-from edgellm.addons import Addon
 from edgellm.bundle import TOKENIZER_ADDON
 from edgellm.codegen.render import render
 from edgellm.errors import InputError
+from edgellm.planner.addons import Addon
 from edgellm.progress import Progress
 from edgellm.tokenizer import Tokenizer, compile_chat, compile_tokenizer, table_info
 from edgellm.tokenizer.pipeline import PATTERNS, Feature

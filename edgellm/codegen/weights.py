@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm import blob
-from edgellm.constants import ROW_HEADER, Matrix
-from edgellm.kernels.layout import Bytes
-from edgellm.ops import ShortConv, Store
+from edgellm.bundle import blob
+from edgellm.graph.constants import ROW_HEADER, Matrix
+from edgellm.graph.ops import ShortConv, Store
 from edgellm.planner.placement import Placement
 from edgellm.planner.programs import history_of, lead_of
+from edgellm.targets.kernels.layout import Bytes
 
 
 def pack_weights(placement: Placement, prefix_state: Mapping[str, Any]) -> Bytes:

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from edgellm.boards import Board, Region, load_board
 from edgellm.bundle import Export
+from edgellm.bundle.memory_plan import Plan
 from edgellm.codegen import firmware
 from edgellm.device.build import build_firmware, scratch_folder
 from edgellm.device.emulators import choose_emulator
 from edgellm.errors import InputError
-from edgellm.memory_plan import Plan
-from edgellm.numerics import round_up
+from edgellm.graph.numerics import round_up
 from edgellm.progress import Progress
+from edgellm.targets.boards import Board, Region, load_board
 
 
 def emulated_as(board: Board, emulator: str | None, plan: Plan | None = None) -> Board:

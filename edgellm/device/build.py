@@ -12,13 +12,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from edgellm import resources
-from edgellm.boards import Cpu
 from edgellm.bundle import Export
 from edgellm.codegen import firmware
 from edgellm.codegen.firmware import Toolchain
 from edgellm.errors import InputError, ToolError
+from edgellm.files import resources
 from edgellm.progress import SILENT, Progress
+from edgellm.targets.boards import Cpu
 
 _KEPT_BUILDS = 200
 _SHOWN_LINES = 25

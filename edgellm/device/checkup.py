@@ -11,12 +11,12 @@ from typing import Literal
 
 from serial.tools import list_ports
 
-from edgellm import resources
-from edgellm.board_loaders import Drive
-from edgellm.boards import Board, list_boards
 from edgellm.device import attached, drives, ports, probes
 from edgellm.device.build import scratch_folder, zig_cc
 from edgellm.errors import ToolError
+from edgellm.files import resources
+from edgellm.targets.board_loaders import Drive
+from edgellm.targets.boards import Board, list_boards
 
 _VERSION_WAIT_S = 20
 

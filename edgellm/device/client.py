@@ -7,12 +7,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm import protocol
 from edgellm.device.link import DeviceRestarted, Link, Reply
 from edgellm.errors import EdgellmError, InputError, LinkError, MismatchError, ToolError
 from edgellm.grammar import Answer, Grammar
 from edgellm.grammar.layout import answer_bytes
-from edgellm.protocol import Command, Encoding, Info, Status
+from edgellm.targets import protocol
+from edgellm.targets.protocol import Command, Encoding, Info, Status
 
 Tokens = Sequence[int] | NDArray[np.integer]
 

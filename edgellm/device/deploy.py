@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from edgellm import resources
-from edgellm.boards import Board
 from edgellm.bundle import Export
 from edgellm.codegen import firmware
 from edgellm.codegen.firmware import Toolchain
@@ -20,8 +18,10 @@ from edgellm.device.client import Device
 from edgellm.device.launch import connect, serve, thread_arguments
 from edgellm.device.shells import Shell, check_destination, open_shell
 from edgellm.errors import InputError, MismatchError, ToolError
+from edgellm.files import resources
+from edgellm.files.textfiles import read_text
 from edgellm.progress import SILENT, Progress
-from edgellm.textfiles import read_text
+from edgellm.targets.boards import Board
 
 _HOSTED = f"{firmware.FOLDER}/hosted"
 _RUNNER = f"{firmware.FOLDER}/firmware"

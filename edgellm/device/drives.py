@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from edgellm.board_loaders import Drive, MbedDrive, Mps3Drive, Uf2Drive
 from edgellm.device.images import Images
 from edgellm.errors import ToolError
+from edgellm.targets.board_loaders import Drive, MbedDrive, Mps3Drive, Uf2Drive
 
 _LABEL_BYTES = 4096
 _RESTART_WAIT_S = 10.0

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-from edgellm.boards import Board
 from edgellm.device.build import compile_cached, zig_cc
 from edgellm.errors import InputError, ToolError
+from edgellm.targets.boards import Board
 
 Emulator = Literal["unicorn", "qemu"]
 EMULATORS: tuple[Emulator, ...] = ("unicorn", "qemu")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from edgellm.errors import MismatchError
-from edgellm.protocol import Fault
+from edgellm.targets.protocol import Fault
 
 
 class DeviceFault(MismatchError):

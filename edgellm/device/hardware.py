@@ -7,8 +7,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from edgellm.board_loaders import Drive, Loader, Mps3Drive, Probe, Uf2Drive
-from edgellm.boards import Board
 from edgellm.bundle import Export
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device import attached, drives, ports, probes
@@ -19,6 +17,8 @@ from edgellm.device.launch import connect
 from edgellm.device.link import Timing
 from edgellm.errors import EdgellmError, InputError, LinkError, MismatchError, ToolError
 from edgellm.progress import SILENT, Progress
+from edgellm.targets.board_loaders import Drive, Loader, Mps3Drive, Probe, Uf2Drive
+from edgellm.targets.boards import Board
 
 _BUTTON_WAIT_S = 120.0
 _BUTTON_POLL_S = 0.5

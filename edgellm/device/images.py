@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgellm.board_loaders import Uf2Drive
-from edgellm.boards import Board, Region
 from edgellm.errors import ToolError
+from edgellm.targets.board_loaders import Uf2Drive
+from edgellm.targets.boards import Board, Region
 
 RP2040_FAMILY, RP2350_ARM_FAMILY, RP2350_ANY_FAMILY = 0xE48BFF56, 0xE48BFF59, 0xE48BFF57
 

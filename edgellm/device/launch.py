@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
-from edgellm import protocol
-from edgellm.boards import Board, load_board
 from edgellm.bundle import Export
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device.bare_core import build_for_core, describe_emulation, emulated_as
@@ -19,6 +17,8 @@ from edgellm.device.ports import open_port
 from edgellm.device.process import SerialProcess, serial_process
 from edgellm.errors import EdgellmError, InputError, LinkError, ToolError
 from edgellm.progress import SILENT, Progress
+from edgellm.targets import protocol
+from edgellm.targets.boards import Board, load_board
 
 MAX_THREADS = 256  # as in the runner's pool.h
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import serial
 
-from edgellm import protocol
 from edgellm.device import ports
 from edgellm.device.faults import DeviceFault, describe_fault
 from edgellm.errors import EdgellmError, LinkError
-from edgellm.protocol import Command, Fault, Frame, FrameReader, Kind, Status
+from edgellm.targets import protocol
+from edgellm.targets.protocol import Command, Fault, Frame, FrameReader, Kind, Status
 
 _TICKS = struct.Struct("<Q")
 _BACK_OFF = 1.5

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from edgellm.boards import Board
 from edgellm.bundle import Export
+from edgellm.bundle.memory_plan import Plan
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device.bare_core import emulated_as
 from edgellm.device.client import Device
@@ -18,8 +18,8 @@ from edgellm.device.emulators import choose_emulator, is_this_machine
 from edgellm.device.hardware import Hardware, LoadOptions
 from edgellm.device.launch import start_device
 from edgellm.errors import InputError
-from edgellm.memory_plan import Plan
 from edgellm.progress import Progress
+from edgellm.targets.boards import Board
 
 
 @dataclass(frozen=True)

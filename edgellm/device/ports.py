@@ -11,8 +11,8 @@ from pathlib import Path
 import serial
 from serial.tools import list_ports
 
-from edgellm import protocol
 from edgellm.errors import InputError, LinkError
+from edgellm.targets import protocol
 
 if sys.platform == "win32":
     PORT_ERRORS: tuple[type[Exception], ...] = (OSError,)

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from edgellm.board_loaders import OpenOcd, Probe
-from edgellm.boards import Board
 from edgellm.errors import InputError, ToolError
+from edgellm.targets.board_loaders import OpenOcd, Probe
+from edgellm.targets.boards import Board
 
 INSTALL = {
     "openocd": "Install OpenOCD (`apt install openocd`, or `brew install open-ocd`).",

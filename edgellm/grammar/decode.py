@@ -9,11 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm import sampling
 from edgellm.grammar.compiler import Grammar
 from edgellm.grammar.layout import unpack_answer
-from edgellm.numerics import INT32_MAX, Ints, lookup
-from edgellm.sampling import ONE, Sampler
+from edgellm.graph.numerics import INT32_MAX, Ints, lookup
+from edgellm.simulator import sampling
+from edgellm.simulator.sampling import ONE, Sampler
 
 _LOG2_E = round(math.log2(math.e) * 2**31)
 

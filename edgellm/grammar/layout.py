@@ -22,7 +22,7 @@ from edgellm.grammar.shapes import (
     Shape,
     Text,
 )
-from edgellm.numerics import round_up
+from edgellm.graph.numerics import round_up
 
 MAX_STRUCT_BYTES = 1 << 22
 _MAX_NAME = 40

@@ -9,7 +9,7 @@ import numpy as np
 from edgellm.grammar.automaton import END, Automaton
 from edgellm.grammar.paths import Action, Edge
 from edgellm.grammar.tokens import Token, TokenTable
-from edgellm.numerics import Ints
+from edgellm.graph.numerics import Ints
 
 
 class Place(NamedTuple):

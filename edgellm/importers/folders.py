@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from edgellm.errors import InputError
+from edgellm.files.textfiles import read_json
 from edgellm.importers.files import cut_short, read_array, read_start
-from edgellm.textfiles import read_json
 
 MAX_JSON_BYTES = 4 << 20  # of settings, an index or a header: room for 25,000 tensors
 FLOAT_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "bfloat16", "F64": "<f8"}

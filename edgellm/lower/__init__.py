@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-from edgellm import ops
-from edgellm.constants import WeightType
-from edgellm.graph import Graph
+from edgellm.graph import Graph, ops
+from edgellm.graph.constants import WeightType
+from edgellm.graph.ops import CacheType, View
 from edgellm.lower.attention import AttentionLowering
 from edgellm.lower.builder import Builder, Scope
 from edgellm.model import Model
-from edgellm.ops import CacheType, View
 from edgellm.spec import ConvSpec, FfnSpec, LayerSpec, RopeSpec
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm import ops
-from edgellm.constants import Constant
+from edgellm.graph import ops
+from edgellm.graph.constants import Constant
+from edgellm.graph.ops import CacheType, View
 from edgellm.lower.builder import Builder
 from edgellm.lower.rope import frequencies
-from edgellm.ops import CacheType, View
 from edgellm.spec import AttentionSpec, IndexerSpec, LatentSpec, RopeSpec
 
 

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm import ops, tables
-from edgellm.constants import Constant, Encoding, WeightType, group_count
-from edgellm.graph import RealSource
+from edgellm.graph import RealSource, ops, tables
+from edgellm.graph.constants import Constant, Encoding, WeightType, group_count
+from edgellm.graph.numerics import GROUP
+from edgellm.graph.ops import View
+from edgellm.graph.ops.gate import Function
 from edgellm.model import Model
-from edgellm.numerics import GROUP
-from edgellm.ops import View
-from edgellm.ops.gate import Function
 from edgellm.spec import NormSpec
 from edgellm.tensors import tensor_shapes
 

@@ -4,16 +4,16 @@ import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from edgellm.addons import Addon
-from edgellm.boards import Board
-from edgellm.endless import make_endless, pinned_tokens
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.graph import Graph
-from edgellm.kernels import kernels_for
-from edgellm.ops import Store
+from edgellm.graph.endless import make_endless, pinned_tokens
+from edgellm.graph.ops import Store
 from edgellm.planner import speed
+from edgellm.planner.addons import Addon
 from edgellm.planner.bounds import hot_code_bytes
 from edgellm.planner.placement import ADDRESS_SPACE, Placement, Request, place_all
+from edgellm.targets.boards import Board
+from edgellm.targets.kernels import kernels_for
 
 MAX_CONTEXT = 131072  # keeps a softmax's denominator within 32 bits
 DEFAULT_CONTEXT = 2048

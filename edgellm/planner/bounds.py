@@ -5,11 +5,10 @@ They hold for GCC and clang at -O2, and tests check them against linked images a
 
 from collections.abc import Sequence
 
-from edgellm import ops
-from edgellm.addons import Addon
-from edgellm.boards import Cpu
-from edgellm.graph import Graph
-from edgellm.kernels.kernel_set import KernelSet
+from edgellm.graph import Graph, ops
+from edgellm.planner.addons import Addon
+from edgellm.targets.boards import Cpu
+from edgellm.targets.kernels.kernel_set import KernelSet
 
 _ENGINE_BYTES = 13312  # with the ops of a plain Llama
 _SCORING_BYTES = 3584

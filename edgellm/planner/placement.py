@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgellm import protocol
-from edgellm.addons import Addon
-from edgellm.blob import HEADER
-from edgellm.boards import Board, Region
-from edgellm.constants import STORED_AS, Constant, weight_bytes
+from edgellm.bundle.blob import HEADER
+from edgellm.bundle.memory_plan import Arena, Plan, RegionUse
 from edgellm.graph import Graph
-from edgellm.kernels.kernel_set import KernelSet
-from edgellm.memory_plan import Arena, Plan, RegionUse
-from edgellm.numerics import round_up
+from edgellm.graph.constants import STORED_AS, Constant, weight_bytes
+from edgellm.graph.numerics import round_up
+from edgellm.planner.addons import Addon
 from edgellm.planner.bounds import code_bytes, stack_bytes
 from edgellm.planner.programs import JOB_BYTES, Program, lay_out
 from edgellm.planner.shapes import ALIGNMENT, WORD, Shapes
+from edgellm.targets import protocol
+from edgellm.targets.boards import Board, Region
+from edgellm.targets.kernels.kernel_set import KernelSet
 
 ADDRESS_SPACE = 2**32 - ALIGNMENT  # the weights and each arena are addressed with 32 bits
 MAX_STATE_ARENAS = 12  # an address has four bits for its memory

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from edgellm.ops import Attention, Linear, ShortConv, Store
+from edgellm.graph.ops import Attention, Linear, ShortConv, Store
 from edgellm.planner.scratch import Buffer, place
 from edgellm.planner.shapes import WORD, Shapes
 

@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from edgellm.constants import ROW_HEADER, Encoding
 from edgellm.graph import Graph
-from edgellm.kernels.kernel_set import KernelSet, Role
-from edgellm.kernels.layout import CacheLayout
-from edgellm.numerics import GROUP, KEY_BLOCK, round_up
-from edgellm.ops import Attention, Indexer, Linear, Op, Quantize, ShortConv, Store
+from edgellm.graph.constants import ROW_HEADER, Encoding
+from edgellm.graph.numerics import GROUP, KEY_BLOCK, round_up
+from edgellm.graph.ops import Attention, Indexer, Linear, Op, Quantize, ShortConv, Store
+from edgellm.targets.kernels.kernel_set import KernelSet, Role
+from edgellm.targets.kernels.layout import CacheLayout
 
 ALIGNMENT = 16
 WORD = 4

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from edgellm import ops
-from edgellm.boards import Board
-from edgellm.constants import group_count
-from edgellm.graph import Graph
-from edgellm.numerics import round_up
+from edgellm.graph import Graph, ops
+from edgellm.graph.constants import group_count
+from edgellm.graph.numerics import round_up
+from edgellm.targets.boards import Board
 
 POSITIONS = 128  # as `edgellm bench` decodes
 

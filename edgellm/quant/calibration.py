@@ -8,14 +8,14 @@ import numpy as np
 
 from edgellm.errors import InputError
 from edgellm.graph import Graph
+from edgellm.graph.numerics import Ints
 from edgellm.model import Model
-from edgellm.numerics import Ints
 from edgellm.progress import Progress
 from edgellm.quant.checkpoint import Arrays, Checkpoint
 from edgellm.quant.curvature import Curvature, measure_curvature
 from edgellm.quant.options import QuantOptions
 from edgellm.quant.pieces import pieces_of
-from edgellm.samples import Purpose, sample_batches, sample_length
+from edgellm.quant.samples import Purpose, sample_batches, sample_length
 
 # The curvature is measured in rounds of this many samples, and of as many chunks of text.
 ROUND_SAMPLES = 64

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgellm._version import __version__
+from edgellm.files.resources import cache_folder
 from edgellm.model import Model
 from edgellm.progress import Progress
 from edgellm.quant.options import QuantOptions
-from edgellm.resources import cache_folder
 
 Arrays = dict[str, NDArray[Any]]
 

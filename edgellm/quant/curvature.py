@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgellm import ops
-from edgellm.graph import Graph
-from edgellm.numerics import Floats, Ints
+from edgellm.graph import Graph, ops
+from edgellm.graph.numerics import Floats, Ints
 from edgellm.progress import Advance
 from edgellm.quant.gradients import Real, Tape
 from edgellm.quant.pieces import Piece, by_constant

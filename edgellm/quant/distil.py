@@ -9,16 +9,15 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from edgellm import ops
-from edgellm.constants import Matrix
-from edgellm.graph import Graph
-from edgellm.numerics import GROUP, Floats, Ints
+from edgellm.graph import Graph, ops
+from edgellm.graph.constants import Matrix
+from edgellm.graph.numerics import GROUP, Floats, Ints
+from edgellm.graph.tables import Reals
 from edgellm.quant.checkpoint import Arrays
 from edgellm.quant.curvature import softmax
 from edgellm.quant.gradients import Real, Tape, whole_rows
 from edgellm.quant.grid import ROW_SCALE_LIMIT, Grid, pad_columns
-from edgellm.reference import FloatPass
-from edgellm.tables import Reals
+from edgellm.simulator.reference import FloatPass
 
 # Adam moves a parameter by about its rate at each step. Noise makes that a random walk, so in runs
 # longer than _RATE_STEPS the rates fall with the root of the length.

@@ -11,15 +11,14 @@ from functools import cache
 
 import numpy as np
 
-from edgellm import ops
-from edgellm.constants import Matrix
-from edgellm.graph import Graph
-from edgellm.numerics import Floats, Ints
-from edgellm.ops import View
+from edgellm.graph import Graph, ops
+from edgellm.graph.constants import Matrix
+from edgellm.graph.numerics import Floats, Ints
+from edgellm.graph.ops import View
 from edgellm.quant.curvature import small_batches
 from edgellm.quant.gradients import whole_rows
 from edgellm.quant.grid import reciprocal
-from edgellm.reference import FloatPass
+from edgellm.simulator.reference import FloatPass
 
 _BATCH_TOKENS = 512
 _RIDGE = 0.3  # as a share of the median eigenvalue of the input's correlations

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm.numerics import GROUP, Floats, Ints
+from edgellm.graph.numerics import GROUP, Floats, Ints
 from edgellm.quant.curvature import Curvature
 from edgellm.quant.grid import LANDINGS, Grid, extremes, pad_columns, reciprocal
 

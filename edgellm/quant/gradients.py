@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm import ops
-from edgellm.graph import Graph
-from edgellm.numerics import Floats, Ints
-from edgellm.ops import Op, Rows, View
-from edgellm.ops.attention import grouped_product
-from edgellm.ops.base import merge_heads, split_heads
-from edgellm.reference import FloatPass
+from edgellm.graph import Graph, ops
+from edgellm.graph.numerics import Floats, Ints
+from edgellm.graph.ops import Op, Rows, View
+from edgellm.graph.ops.attention import grouped_product
+from edgellm.graph.ops.base import merge_heads, split_heads
+from edgellm.simulator.reference import FloatPass
 
 Real = Callable[[str], NDArray[Any]]
 # Sees each use of a matrix, with the gradient of its product, or of the rows that Embed looks up.

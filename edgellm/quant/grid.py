@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm.constants import Encoding, Matrix, group_count, sub_scale_limit
-from edgellm.numerics import GROUP, Floats
-from edgellm.tables import Reals
+from edgellm.graph.constants import Encoding, Matrix, group_count, sub_scale_limit
+from edgellm.graph.numerics import GROUP, Floats
+from edgellm.graph.tables import Reals
 
 ROW_SCALE_LIMIT = 2**15 - 1
 _CHUNK_WEIGHTS = 1 << 16  # a search works on this many at once, to stay in the cache

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from edgellm.constants import Constant, WeightType
+from edgellm.graph.constants import Constant, WeightType
 from edgellm.model import Model
 from edgellm.quant.options import QuantOptions, named_types, typed_graph
 from edgellm.quant.pieces import pieces_of

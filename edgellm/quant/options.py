@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal, get_args
 
-from edgellm.constants import WeightType
 from edgellm.errors import InputError
 from edgellm.graph import Graph
+from edgellm.graph.constants import WeightType
+from edgellm.graph.ops import CacheType
 from edgellm.lower import lower
 from edgellm.model import Model
-from edgellm.ops import CacheType
 
 Effort = Literal["quick", "normal", "best"]
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from edgellm.constants import Constant, matrix_bytes
 from edgellm.graph import Graph
+from edgellm.graph.constants import Constant, matrix_bytes
 from edgellm.spec import ModelSpec
 from edgellm.tensors import tensor_shapes
 

@@ -7,27 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from edgellm import constants
-from edgellm.constants import Fixed, Matrix, encode
 from edgellm.errors import DoesNotFitError, InputError
-from edgellm.evaluation import evaluate, fresh_chunks
-from edgellm.graph import Graph
+from edgellm.graph import Graph, constants
+from edgellm.graph.constants import Fixed, Matrix, encode
+from edgellm.graph.numerics import Floats
 from edgellm.model import Model
-from edgellm.numerics import Floats
 from edgellm.progress import SILENT, Progress
 from edgellm.quant.calibration import Calibration
 from edgellm.quant.checkpoint import Arrays, Checkpoint
 from edgellm.quant.curvature import Curvature
 from edgellm.quant.drift import Drift
+from edgellm.quant.evaluation import evaluate, fresh_chunks
 from edgellm.quant.gptq import round_with_feedback
 from edgellm.quant.grid import Grid, relative_error, round_to_nearest
 from edgellm.quant.mixed import Sizer, choose_types
 from edgellm.quant.options import QuantOptions, matrix_tensors, shape_graph, typed_graph
 from edgellm.quant.pieces import Piece, by_constant, pieces_of
+from edgellm.quant.samples import affordable_samples, count_weights, sample_length
 from edgellm.quant.search import Search
 from edgellm.quant.training import distil
 from edgellm.quant.transforms import Skipped
-from edgellm.samples import affordable_samples, count_weights, sample_length
 
 _REPORT_SAMPLES, _REPORT_LENGTH = 16, 128
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from edgellm.graph import Graph
+from edgellm.graph.numerics import Floats
 from edgellm.model import Model
-from edgellm.numerics import Floats
 from edgellm.progress import Progress
 from edgellm.quant import transforms
 from edgellm.quant.curvature import Curvature

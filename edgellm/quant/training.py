@@ -7,13 +7,13 @@ from functools import cache
 
 import numpy as np
 
-from edgellm.constants import Matrix
 from edgellm.graph import Graph
-from edgellm.numerics import Ints
+from edgellm.graph.constants import Matrix
+from edgellm.graph.numerics import Ints
 from edgellm.quant.calibration import Calibration
 from edgellm.quant.curvature import small_batches
 from edgellm.quant.distil import Student
-from edgellm.samples import Purpose, count_weights, sample_length
+from edgellm.quant.samples import Purpose, count_weights, sample_length
 
 # The time taken is about the tokens times the weights, so large models get fewer tokens.
 _TOKEN_WEIGHTS = 2 * 10**12

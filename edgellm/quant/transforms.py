@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from edgellm.bundle import RESIDUAL_ROTATION
+from edgellm.graph.numerics import Floats, Ints
 from edgellm.model import Model
-from edgellm.numerics import Floats, Ints
 from edgellm.quant.curvature import Curvature
 from edgellm.spec import AttentionSpec, LayerSpec, ModelSpec, NormSpec
 

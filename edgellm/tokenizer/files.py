@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from edgellm.errors import InputError
-from edgellm.textfiles import MAX_JSON_BYTES, read_bytes, read_json, read_text
+from edgellm.files.textfiles import MAX_JSON_BYTES, read_bytes, read_json, read_text
 from edgellm.tokenizer.description import Description, added_token, steps
 from edgellm.tokenizer.host import Tokenizer
 from edgellm.tokenizer.llama2c import read_llama2c

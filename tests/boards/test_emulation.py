@@ -6,7 +6,6 @@ import time
 
 import pytest
 
-from edgellm.boards import list_boards, load_board
 from edgellm.cli import run_command
 from edgellm.device import Device, DeviceFault, Timing, start_device
 from edgellm.device.bare_core import emulated_as
@@ -16,7 +15,8 @@ from edgellm.device.images import flash_contents
 from edgellm.device.link import Link
 from edgellm.device.process import serial_process
 from edgellm.exporter import ExportOptions, export
-from edgellm.protocol import TickUnit
+from edgellm.targets.boards import list_boards, load_board
+from edgellm.targets.protocol import TickUnit
 from edgellm.verifier import verify
 from tests.support import needs
 from tests.support.chips import MODELS

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edgellm import resources
 from edgellm.device.launch import serve
 from edgellm.errors import InputError
+from edgellm.files import resources
 from edgellm.importers import load_model
-from edgellm.protocol import MAX_BUFFER_WORDS
+from edgellm.targets.protocol import MAX_BUFFER_WORDS
 from tests.support.devices import copy_of, exported, host_program
 from tests.support.exports import quick_export
 from tests.support.models import layer, random_model, tiny

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from edgellm.boards import load_board
 from edgellm.device.images import write_images
 from edgellm.errors import ToolError
+from edgellm.targets.boards import load_board
 from tests.support import needs
 from tests.support.real_boards import REAL_BOARDS, echo_image
 

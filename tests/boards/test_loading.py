@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from edgellm.board_loaders import OpenOcd, PyOcd
-from edgellm.boards import load_board
 from edgellm.cli import run_command
 from edgellm.device import drives, hardware, probes
 from edgellm.device.images import Images
+from edgellm.targets.board_loaders import OpenOcd, PyOcd
+from edgellm.targets.boards import load_board
 from tests.support import needs
 from tests.support.devices import Line, exported, host_program
 from tests.support.real_boards import REAL_BOARDS, echo_image

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from edgellm.boards import load_board
 from edgellm.device.hardware import build_images
 from edgellm.device.images import write_images
 from edgellm.device.launch import serve
+from edgellm.targets.boards import load_board
 from edgellm.verifier import verify
 from tests.support import needs
 from tests.support.real_boards import echo_image, stories_on

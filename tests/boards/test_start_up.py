@@ -4,8 +4,8 @@ import struct
 
 import pytest
 
-from edgellm.boards import load_board
-from edgellm.protocol import TickUnit
+from edgellm.targets.boards import load_board
+from edgellm.targets.protocol import TickUnit
 from tests.support.chips import CCR, MHZ, MODELS, Nrf52840, Stm32F4, Stm32H7
 from tests.support.real_boards import echo_image
 

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from edgellm import resources
 from edgellm.cli import run_command
+from edgellm.files import resources
 from tests.support import needs
 from tests.support.devices import Line, exported, host_program, with_faulty_gate
 

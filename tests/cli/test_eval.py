@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from edgellm.cli import run_command
+from edgellm.files.resources import DEMO_MODEL
 from edgellm.importers import save_model
-from edgellm.resources import DEMO_MODEL
 from tests.support.exports import quick_export
 from tests.support.models import layer, random_model, tiny
 

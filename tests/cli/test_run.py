@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pytest
 
-from edgellm import resources
 from edgellm.bundle import load_export
 from edgellm.cli import run_command
-from edgellm.sampling import ONE
+from edgellm.files import resources
+from edgellm.simulator.sampling import ONE
 from tests.support.exports import quick_export, stories_export
 from tests.support.models import AWKWARD, FEATURES, random_model
 from tests.support.needs import shared_file

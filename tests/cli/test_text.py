@@ -10,9 +10,9 @@ from edgellm.bundle import load_export
 from edgellm.cli import run_command
 from edgellm.device import Device
 from edgellm.lower import lower
-from edgellm.reference import FloatRun
-from edgellm.standins import SimulatedDevice
-from edgellm.vocabulary import prune_vocabulary
+from edgellm.quant.vocabulary import prune_vocabulary
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.simulator.reference import FloatRun
 from tests.support import needs
 from tests.support.exports import quick_export, stories_export
 from tests.support.text import text_model

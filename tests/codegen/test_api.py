@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edgellm.sampling import Sampler
-from edgellm.standins import SimulatedDevice
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.simulator.sampling import Sampler
 from tests.support.exports import quick_export
 from tests.support.models import AWKWARD, random_model, random_tokens
 from tests.support.native import PARALLEL, PENDING, Library, aligned, words

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from edgellm import sampling
+from edgellm.simulator import sampling
 from tests.support.exports import quick_export
 from tests.support.models import CONTEXT, FEATURES, random_model, random_tokens
 from tests.support.native import Library

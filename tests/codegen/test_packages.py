@@ -9,7 +9,7 @@ import yaml
 
 from edgellm.codegen.packages import PACKAGES
 from edgellm.errors import InputError
-from edgellm.standins import SimulatedDevice
+from edgellm.session.simulated import SimulatedDevice
 from tests.support import models, needs
 from tests.support.devices import SMALL
 from tests.support.exports import quick_export, stories_export

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import pytest
 
-from edgellm.boards import load_board
 from edgellm.codegen.report import report_page
 from edgellm.planner import PlanOptions, plan_memory
+from edgellm.targets.boards import load_board
 from tests.support.exports import quick_export
 from tests.support.models import AWKWARD, random_model
 from tests.support.needs import tool

@@ -4,7 +4,7 @@ from collections import defaultdict
 import pytest
 
 from edgellm.codegen.runtime import RUNTIME, runtime_files
-from edgellm.kernels import KERNEL_SETS
+from edgellm.targets.kernels import KERNEL_SETS
 
 _DEFINITIONS = re.compile(
     r"^static[^(=;\n]*\b(el_\w+)\s*[(=\[]|^(?:}|typedef [^(\n]*) (el_\w+);|^#define (EL_\w+)", re.M

@@ -11,13 +11,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edgellm import resources
 from edgellm.cli import run_command
 from edgellm.errors import InputError
 from edgellm.exporter import ExportOptions, export
+from edgellm.files import resources
 from edgellm.progress import Progress
-from edgellm.sampling import ONE, Sampler
-from edgellm.standins import SimulatedDevice
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.simulator.sampling import ONE, Sampler
 from edgellm.tokenizer import Tokenizer
 from tests.support.exports import quick_export, quick_options, stories_export
 from tests.support.native import STRICT, Library, words

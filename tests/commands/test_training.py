@@ -6,8 +6,8 @@ from click.testing import CliRunner
 from edgellm.grammar import Answer
 from edgellm.importers import load_model
 from edgellm.lower import lower
-from edgellm.reference import FloatRun
-from edgellm.sampling import ONE
+from edgellm.simulator.reference import FloatRun
+from edgellm.simulator.sampling import ONE
 from tests.support.schemas import integer, record
 from tools.commands import generate
 from tools.commands.evaluate import Scores, Trial, choose_threshold

@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 import edgellm
-from edgellm import ops, program_file
-from edgellm.kernels import KERNEL_SETS
-from edgellm.stored_ops import STORED_OPS, describe_op, read_op
+from edgellm.bundle import program_file
+from edgellm.bundle.stored_ops import STORED_OPS, describe_op, read_op
+from edgellm.graph import ops
+from edgellm.targets.kernels import KERNEL_SETS
 from tests.support.surface import surface
 
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import edgellm
-from edgellm.numerics import checksum
+from edgellm.graph.numerics import checksum
 from tests.support import releases
 from tests.support.needs import tool
 

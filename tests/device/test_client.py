@@ -1,10 +1,11 @@
 import pytest
 
-from edgellm import numerics, sampling
 from edgellm.device import start_device
 from edgellm.errors import InputError
-from edgellm.protocol import Command, TickUnit
-from edgellm.sampling import Sampler
+from edgellm.graph import numerics
+from edgellm.simulator import sampling
+from edgellm.simulator.sampling import Sampler
+from edgellm.targets.protocol import Command, TickUnit
 from tests.support import models, needs
 from tests.support.devices import exported
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from edgellm.boards import list_boards, load_board
 from edgellm.device import DeviceFault
 from edgellm.device.emulators import choose_emulator
 from edgellm.errors import InputError, ToolError
+from edgellm.targets.boards import list_boards, load_board
 from tests.support import needs
 from tools.bare_metal import run_program
 

@@ -7,14 +7,13 @@ from collections import Counter
 
 import pytest
 
-from edgellm import verifier
 from edgellm.device import Timing, connect
 from edgellm.device.build import build_firmware
 from edgellm.device.link import DeviceRestarted, Link
 from edgellm.device.ports import open_port
 from edgellm.errors import LinkError, MismatchError
-from edgellm.protocol import Command, Frame, FrameReader, Kind, Status
-from edgellm.verifier import verify
+from edgellm.targets.protocol import Command, Frame, FrameReader, Kind, Status
+from edgellm.verifier import checks, verify
 from tests.support.devices import EAGER, Line, exported, host_program
 
 IMPATIENT = Timing(retry_s=0.01, give_up_s=0.3)
@@ -67,14 +66,14 @@ class Lossy(Line):
 
 @pytest.fixture
 def simulate_once(monkeypatch):
-    simulate, references = verifier.simulate, {}
+    simulate, references = checks.simulate, {}
 
     def remembered(export, positions, progress):
         if positions not in references:
             references[positions] = simulate(export, positions)
         return references[positions]
 
-    monkeypatch.setattr(verifier, "simulate", remembered)
+    monkeypatch.setattr(checks, "simulate", remembered)
 
 
 def outcomes_over_lossy_lines(export, program, seeds):

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 
-from edgellm import resources
 from edgellm.cli import run_command
 from edgellm.codegen.firmware import platform_files
 from edgellm.device import connect, start_device
@@ -19,6 +18,7 @@ from edgellm.device.build import build_firmware, compiler
 from edgellm.device.emulators import counting, emulator_command
 from edgellm.device.launch import serve
 from edgellm.errors import ToolError
+from edgellm.files import resources
 from edgellm.verifier import verify
 from tests.support import models, needs
 from tests.support.devices import exported

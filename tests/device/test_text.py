@@ -12,10 +12,10 @@ from edgellm.device.build import build_firmware
 from edgellm.errors import InputError
 from edgellm.exporter import ExportOptions
 from edgellm.exporter import export as export_again
+from edgellm.files.resources import DEMO_MODEL
 from edgellm.planner import PlanOptions
-from edgellm.protocol import Command, Encoding
-from edgellm.resources import DEMO_MODEL
-from edgellm.standins import SimulatedDevice
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.targets.protocol import Command, Encoding
 from edgellm.verifier import verify
 from tests.e2e.test_every_core import check_image_against_plan
 from tests.support import needs

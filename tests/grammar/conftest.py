@@ -1,6 +1,6 @@
 import pytest
 
-from edgellm import resources
+from edgellm.files import resources
 from edgellm.grammar import compile_schema
 from edgellm.tokenizer import load_tokenizer
 

@@ -11,18 +11,18 @@ import jsonschema
 import numpy as np
 import pytest
 
-from edgellm import resources
 from edgellm.bundle import load_export
 from edgellm.cli import run_command
 from edgellm.device import connect, start_device
 from edgellm.device.build import build_firmware
 from edgellm.errors import InputError
 from edgellm.exporter import ExportOptions, export
+from edgellm.files import resources
 from edgellm.planner import PlanOptions
-from edgellm.protocol import Command, FrameReader
 from edgellm.quant import QuantOptions
-from edgellm.sampling import ONE, Sampler
-from edgellm.standins import SimulatedDevice
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.simulator.sampling import ONE, Sampler
+from edgellm.targets.protocol import Command, FrameReader
 from edgellm.verifier import verify
 from tests.e2e.test_every_core import check_image_against_plan
 from tests.support import models, needs

@@ -6,10 +6,10 @@ import shutil
 import jsonschema
 import pytest
 
-from edgellm import resources
+from edgellm.files import resources
+from edgellm.files.textfiles import read_json
 from edgellm.grammar import compile_schema
 from edgellm.grammar.shapes import compact
-from edgellm.textfiles import read_json
 from edgellm.tokenizer import load_tokenizer
 from tests.support import needs
 from tests.support.schemas import EVERYTHING, HOSTILE, OVERLAPPING, array, integer, record, text

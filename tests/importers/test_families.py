@@ -4,7 +4,7 @@ import pytest
 from edgellm.importers import load_model
 from edgellm.importers.families import FAMILIES
 from edgellm.lower import lower
-from edgellm.reference import FloatRun
+from edgellm.simulator.reference import FloatRun
 from tests.support.oracles import ORACLES, TOKENS, TOLERANCE, error, float_logits, saved, with_field
 
 SWITCHES = [(name, field) for name, oracle in ORACLES.items() for field in oracle.off]

@@ -6,7 +6,7 @@ import pytest
 from edgellm.errors import InputError
 from edgellm.importers import load_model
 from edgellm.lower import lower
-from edgellm.reference import FloatRun
+from edgellm.simulator.reference import FloatRun
 from tests.importers.writers import gguf_contents, int8_groups, write_gguf, write_llama2c
 from tests.support.needs import shared_file
 from tests.support.oracles import TOLERANCE, error, float_logits, heads, saved, with_field

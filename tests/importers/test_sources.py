@@ -81,7 +81,7 @@ import json, sys, tracemalloc
 from edgellm.errors import InputError
 from edgellm.importers import gguf, load_model
 from edgellm.lower import lower
-from edgellm.reference import FloatRun
+from edgellm.simulator.reference import FloatRun
 
 tracemalloc.start()
 results = []

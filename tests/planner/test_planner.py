@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import pytest
 
-from edgellm.boards import Region, load_board
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.exporter import plan
 from edgellm.lower import lower
@@ -11,6 +10,7 @@ from edgellm.model import Model
 from edgellm.planner import PlanOptions, plan_memory
 from edgellm.planner.scratch import Buffer, place
 from edgellm.spec import FfnSpec
+from edgellm.targets.boards import Region, load_board
 from edgellm.tensors import tensor_shapes
 from tests.support.exports import quick_options
 from tests.support.models import AWKWARD, FEATURES, attention, layer, random_model, tiny

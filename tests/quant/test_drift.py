@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from edgellm import ops
-from edgellm.evaluation import evaluate, fresh_chunks
+from edgellm.graph import ops
 from edgellm.lower import lower
 from edgellm.quant import QuantOptions, quantise
 from edgellm.quant.drift import Drift
+from edgellm.quant.evaluation import evaluate, fresh_chunks
 from edgellm.quant.grid import round_to_nearest
-from edgellm.reference import FloatRun
+from edgellm.simulator.reference import FloatRun
 from tests.support.models import CONTEXT, FEATURES, layer, random_model, tiny
 
 

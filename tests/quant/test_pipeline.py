@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edgellm.constants import weight_bytes
 from edgellm.errors import DoesNotFitError, InputError
-from edgellm.evaluation import Chunks, evaluate, fresh_chunks, text_chunks
+from edgellm.files.resources import DEMO_MODEL, cache_folder
+from edgellm.graph.constants import weight_bytes
 from edgellm.importers import load_model
 from edgellm.lower import lower
 from edgellm.progress import Progress
 from edgellm.quant import QuantOptions, quantise, shape_graph
 from edgellm.quant.distil import Student
-from edgellm.reference import FloatRun
-from edgellm.resources import DEMO_MODEL, cache_folder
+from edgellm.quant.evaluation import Chunks, evaluate, fresh_chunks, text_chunks
 from edgellm.simulator import Simulator
+from edgellm.simulator.reference import FloatRun
 from tests.support.models import AWKWARD, FEATURES, layer, random_model, tiny, with_tensors
 from tests.support.needs import shared_file
 

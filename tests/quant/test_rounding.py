@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edgellm.constants import sub_scale_limit
+from edgellm.graph.constants import sub_scale_limit
 from edgellm.quant.curvature import Curvature
 from edgellm.quant.gptq import expected_divergence, round_with_feedback
 from edgellm.quant.grid import Grid, round_to_nearest

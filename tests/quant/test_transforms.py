@@ -8,7 +8,7 @@ from edgellm.quant import QuantOptions, quantise, transforms
 from edgellm.quant.curvature import Curvature, measure_curvature
 from edgellm.quant.pieces import pieces_of
 from edgellm.quant.transforms import Basis, Skipped, Transform
-from edgellm.reference import FloatRun
+from edgellm.simulator.reference import FloatRun
 from tests.support.models import (
     FEATURES,
     NormSpec,

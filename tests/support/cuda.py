@@ -1,4 +1,4 @@
-"""Exports for a board with a GPU, and their CUDA built for the CPU shim in tests/cuda/shim."""
+"""Exports for a board with a GPU, and their CUDA built for the CPU shim."""
 
 import ctypes
 import functools
@@ -8,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from edgellm import resources, sampling
+from edgellm.files import resources
+from edgellm.simulator import sampling
 from tests.support.exports import quick_export
 from tests.support.native import Library
 from tests.support.needs import ROOT, tool
 
-SHIM = ROOT / "tests" / "cuda" / "shim"
+SHIM = ROOT / "tests" / "codegen" / "cuda" / "shim"
 ERROR_GPU = -13
 # A GPU wraps where C++ may not, and faults on a misaligned load. TVM leaves unused variables.
 SHIM_FLAGS = [

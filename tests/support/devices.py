@@ -10,12 +10,12 @@ import threading
 from contextlib import contextmanager
 from dataclasses import replace
 
-from edgellm import resources
 from edgellm.bundle import load_export
 from edgellm.device import Timing
 from edgellm.device.build import build_firmware
 from edgellm.device.process import raw_pseudo_terminal
 from edgellm.exporter import ExportOptions, export
+from edgellm.files import resources
 from edgellm.planner import PlanOptions
 from edgellm.quant import QuantOptions
 from tests.support import models, needs

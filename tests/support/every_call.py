@@ -3,8 +3,8 @@
 import subprocess
 from pathlib import Path
 
-from edgellm.sampling import Sampler
-from edgellm.standins import SimulatedDevice
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.simulator.sampling import Sampler
 from tests.support.native import STRICT
 
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import pytest
 
-from edgellm.boards import load_board
 from edgellm.device.build import build_firmware
 from edgellm.device.emulators import emulator_command
 from edgellm.device.process import raw_pseudo_terminal
-from edgellm.kernels.linux import host_features, usable_sets
+from edgellm.targets.boards import load_board
+from edgellm.targets.kernels.linux import host_features, usable_sets
 from tests.support import needs
 
 ARM_BOARDS = {"neon": "sim-a53", "dotprod": "sim-a76", "i8mm": "jetson-thor"}

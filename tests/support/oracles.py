@@ -10,7 +10,7 @@ import numpy as np
 
 from edgellm.lower import lower
 from edgellm.model import Model
-from edgellm.reference import FloatRun
+from edgellm.simulator.reference import FloatRun
 from edgellm.spec import RopeSpec
 from edgellm.tensors import tensor_shapes
 

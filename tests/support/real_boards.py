@@ -4,11 +4,11 @@ import functools
 import tempfile
 from pathlib import Path
 
-from edgellm import resources
-from edgellm.boards import load_board
 from edgellm.codegen import firmware
 from edgellm.device.build import compile_cached, compiler
 from edgellm.exporter import export
+from edgellm.files import resources
+from edgellm.targets.boards import load_board
 from tests.support import needs
 from tests.support.exports import stories_export
 

@@ -9,9 +9,11 @@ import json
 import re
 
 import edgellm
-from edgellm import api, protocol, pytest_plugin, resources, spec
-from edgellm.boards import list_boards
+from edgellm import api, pytest_plugin, spec
 from edgellm.cli import COMMANDS, cli
+from edgellm.files import resources
+from edgellm.targets import protocol
+from edgellm.targets.boards import list_boards
 from tests.support import models
 from tests.support.exports import quick_export
 

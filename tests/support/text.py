@@ -13,7 +13,7 @@ import numpy as np
 import tokenizers
 from tokenizers import Regex, decoders, normalizers, pre_tokenizers
 
-from edgellm.resources import cache_folder
+from edgellm.files.resources import cache_folder
 from edgellm.tokenizer import Tokenizer, compile_tokenizer, load_tokenizer, table_info
 from edgellm.tokenizer.description import LLAMA3_PATTERN, QWEN_PATTERN, added_token
 from tests.support import models, needs

@@ -10,7 +10,7 @@ import pytest
 from tokenizers import normalizers, pre_tokenizers
 
 from edgellm.errors import InputError
-from edgellm.resources import TEMPLATES
+from edgellm.files.resources import TEMPLATES
 from edgellm.tokenizer import Tokenizer, compile_tokenizer
 from edgellm.tokenizer.description import (
     LLAMA3_PATTERN,

@@ -15,14 +15,14 @@ from pathlib import Path
 
 import serial
 
-from edgellm.boards import Board, load_board
 from edgellm.codegen import firmware
 from edgellm.device.build import compile_cached, compiler
 from edgellm.device.emulators import choose_emulator, emulator_command
 from edgellm.device.faults import DeviceFault, describe_fault
 from edgellm.device.process import serial_process
 from edgellm.errors import InputError, ToolError
-from edgellm.protocol import Fault
+from edgellm.targets.boards import Board, load_board
+from edgellm.targets.protocol import Fault
 
 STACK_BYTES = 65536
 

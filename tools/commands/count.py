@@ -9,7 +9,7 @@ import click
 from edgellm.bundle import Export, load_export
 from edgellm.device import Device, start_device
 from edgellm.errors import EdgellmError, InputError
-from edgellm.protocol import TickUnit
+from edgellm.targets.protocol import TickUnit
 from tools.commands.evaluate import schema_parts
 from tools.commands.examples import read_examples
 

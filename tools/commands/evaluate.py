@@ -11,7 +11,7 @@ from edgellm.bundle import Export, load_export
 from edgellm.device import Device, start_device
 from edgellm.errors import EdgellmError, InputError
 from edgellm.grammar import Answer, Grammar
-from edgellm.standins import SimulatedDevice
+from edgellm.session.simulated import SimulatedDevice
 from edgellm.tokenizer import Tokenizer
 from tools.commands.examples import Example, read_examples
 

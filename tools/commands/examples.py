@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from edgellm.errors import InputError
+from edgellm.files.textfiles import read_text
 from edgellm.grammar import Grammar
 from edgellm.grammar.shapes import Object, compact, walk
-from edgellm.textfiles import read_text
 
 _SMALL_WORDS = "a and be do for I it me that the to we would you"
 _FORM = 'Write each line as {"text": "...", "answer": {...}}, with a null answer if unrelated.'

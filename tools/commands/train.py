@@ -11,8 +11,8 @@ from safetensors.torch import save
 from tokenizers import Tokenizer
 
 from edgellm.errors import InputError
+from edgellm.files.textfiles import read_json
 from edgellm.grammar import compile_schema
-from edgellm.textfiles import read_json
 from edgellm.tokenizer import Tokenizer as HostTokenizer
 from tools.commands.examples import Example, conform, read_examples, restyle
 from tools.commands.fit import fit

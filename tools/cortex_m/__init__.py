@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
-from edgellm.boards import load_board
 from edgellm.codegen.firmware import Toolchain
 from edgellm.codegen.render import TEMPLATES
 from edgellm.codegen.runtime import runtime_files
-from edgellm.kernels import kernels_for
+from edgellm.targets.boards import load_board
+from edgellm.targets.kernels import kernels_for
 from tools.bare_metal import run_program
 
 

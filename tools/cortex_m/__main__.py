@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from edgellm.bench import bench
 from edgellm.bundle import Export
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device import start_device
@@ -19,6 +18,7 @@ from edgellm.device.build import build_firmware
 from edgellm.exporter import ExportOptions, Source, export
 from edgellm.planner.speed import POSITIONS
 from edgellm.spec import FfnSpec
+from edgellm.verifier.bench import bench
 from tests.support.exports import quick_options
 from tests.support.models import AWKWARD, attention, layer, random_model, tiny
 from tools.cortex_m import PRODUCTS, library_bytes, matrix_costs

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import click
 
-from edgellm import resources
-from edgellm.boards import BOARD_FILE, Board, load_board
 from edgellm.codegen import firmware
 from edgellm.device.hardware import Hardware, LoadOptions
 from edgellm.errors import InputError
+from edgellm.files import resources
+from edgellm.targets.boards import BOARD_FILE, Board, load_board
 from tools.fuzz.damage import report
 
 _MARK = "; INJECTED"

@@ -21,7 +21,7 @@ import numpy as np
 from edgellm.errors import InputError
 from edgellm.importers import load_model, save_model
 from edgellm.lower import lower
-from edgellm.reference import FloatRun
+from edgellm.simulator.reference import FloatRun
 from tests.importers.writers import gguf_contents, write_gguf, write_llama2c
 from tests.support.models import FEATURES, random_model
 from tests.support.oracles import ORACLES, saved

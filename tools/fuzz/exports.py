@@ -16,7 +16,8 @@ import click
 import numpy as np
 
 import edgellm
-from edgellm import bundle, resources
+from edgellm import bundle
+from edgellm.files import resources
 from tests.support.native import Library, aligned
 from tools.fuzz.damage import damage_bytes, damage_json, report
 

@@ -18,9 +18,9 @@ from typing import Any
 import click
 import jsonschema
 
-from edgellm import resources
 from edgellm.codegen.answer_struct import struct_declarations, struct_reader
 from edgellm.errors import InputError
+from edgellm.files import resources
 from edgellm.grammar import Grammar, compile_schema
 from edgellm.grammar.layout import unpack_answer
 from edgellm.grammar.matcher import Place

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 
-from edgellm.resources import TEMPLATES
+from edgellm.files.resources import TEMPLATES
 from edgellm.tokenizer import (
     Chat,
     StopScanner,

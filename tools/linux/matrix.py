@@ -15,15 +15,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm import resources
-from edgellm.boards import Board, load_board
 from edgellm.codegen import firmware
 from edgellm.codegen.runtime import runtime_files
-from edgellm.constants import Constant, Encoding, Matrix, multiplier_budget, sub_scale_limit
 from edgellm.device.build import compile_cached, compiler, scratch_folder
 from edgellm.device.emulators import counting, emulator_command
-from edgellm.kernels import kernels_for
-from edgellm.numerics import GROUP
+from edgellm.files import resources
+from edgellm.graph.constants import Constant, Encoding, Matrix, multiplier_budget, sub_scale_limit
+from edgellm.graph.numerics import GROUP
+from edgellm.targets.boards import Board, load_board
+from edgellm.targets.kernels import kernels_for
 
 BOARDS = ("sim-a53", "sim-a76", "jetson-thor")
 ROWS, COLUMNS = 1536, 576

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import gguf
 
-from edgellm import resources
-from edgellm.bench import DEFAULT_POSITIONS, bench
 from edgellm.bundle import Export, load_export
 from edgellm.device import start_device
 from edgellm.device.build import compile_cached, compiler
+from edgellm.files import resources
+from edgellm.verifier.bench import DEFAULT_POSITIONS, bench
 
 HERE = Path(__file__).parent
 

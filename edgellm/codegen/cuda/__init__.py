@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from edgellm import ops, resources
 from edgellm.codegen.cuda.memory import GpuMemory, plan_gpu_memory
 from edgellm.codegen.cuda.products import WARP, Kernel, Shape, gemm, gemv
 from edgellm.codegen.render import render
 from edgellm.codegen.runtime import runtime_files
-from edgellm.constants import group_count, matrix_bytes
 from edgellm.errors import InputError, ToolError
-from edgellm.graph import Graph
-from edgellm.kernels.kernel_set import PORTABLE
-from edgellm.numerics import KEY_BLOCK, round_up
+from edgellm.files import resources
+from edgellm.graph import Graph, ops
+from edgellm.graph.constants import group_count, matrix_bytes
+from edgellm.graph.numerics import KEY_BLOCK, round_up
 from edgellm.planner.placement import Placement
+from edgellm.targets.kernels.kernel_set import PORTABLE
 
 FOLDER = "cuda"
 TEMPLATES = resources.TEMPLATES / FOLDER

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from edgellm.codegen.cuda.products import TOKEN_TILE
-from edgellm.numerics import round_up
-from edgellm.ops import Indexer, Quantize
+from edgellm.graph.numerics import round_up
+from edgellm.graph.ops import Indexer, Quantize
 from edgellm.planner.placement import Placement, stored_bytes
 from edgellm.planner.shapes import WORD
 

@@ -10,8 +10,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from edgellm.matrix_engine import import_tvm
-from edgellm.numerics import round_up
+from edgellm.graph.numerics import round_up
+from edgellm.simulator.matrix_engine import import_tvm
 
 _VECTOR_WORDS = 4  # threads load 16 bytes at a time
 _GEMV_THREADS = 256

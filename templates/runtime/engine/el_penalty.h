@@ -1,4 +1,4 @@
-/* The repetition penalty, as `Sampler` in edgellm/sampling.py defines it. */
+/* The repetition penalty, as `Sampler` in edgellm/simulator/sampling.py defines it. */
 #ifndef EL_PENALTY_H
 #define EL_PENALTY_H
 

@@ -1,0 +1,166 @@
+"""An export folder, as the host reads it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from edgellm.bundle import blob, program_file
+from edgellm.bundle.memory_plan import Plan
+from edgellm.errors import InputError
+from edgellm.files.textfiles import read_json
+from edgellm.grammar import Grammar, compile_schema
+from edgellm.graph import Graph
+from edgellm.graph.endless import make_endless
+from edgellm.graph.numerics import ARITHMETIC_VERSION
+from edgellm.simulator import Simulator
+from edgellm.targets.boards import Board, load_board
+from edgellm.tokenizer import Chat, Tokenizer, compile_chat, load_tokenizer
+
+FORMAT = "edgellm export"
+FORMAT_VERSION = 1
+
+MANIFEST, PROGRAM, WEIGHTS, GOLDEN = "manifest.json", "program.json", "weights.bin", "golden.json"
+TOKENIZER, BOARD = "tokenizer", "board"
+# How a manifest names the add-on and the transform that its readers ask about.
+TOKENIZER_ADDON, RESIDUAL_ROTATION = "tokenizer", "residual rotation"
+
+
+def json_digest(value: Any) -> str:
+    """Of the meaning, so that line endings and indentation may change on the way."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Export:
+    """The weights are read when `graph` is first used."""
+
+    path: Path
+    name: str
+    model_id: str  # the same for every board
+    plan: Plan
+    manifest: dict[str, Any] = field(repr=False)
+
+    @property
+    def context(self) -> int:
+        return self.plan.context
+
+    @property
+    def cflags(self) -> tuple[str, ...]:
+        return tuple(self.manifest["cflags"])
+
+    @property
+    def step_names(self) -> tuple[str, ...]:
+        return tuple(self.manifest["steps"])
+
+    @property
+    def endless(self) -> bool:
+        return bool(self.manifest["endless"])
+
+    @property
+    def tokenizes(self) -> bool:
+        """Whether the library has the tokenizer too."""
+        return TOKENIZER_ADDON in self.manifest["addons"]
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """What the quantiser did."""
+        return self.manifest["quantisation"]
+
+    @property
+    def hidden_is_turned(self) -> bool:
+        """The final-normed rows are in another basis than the checkpoint's."""
+        return RESIDUAL_ROTATION in self.report["applied"]
+
+    @property
+    def source(self) -> str | None:
+        """The hub id or path of the float checkpoint. It may have moved since."""
+        source = self.manifest["source"]
+        return str((self.path / source["path"]).resolve()) if "path" in source else source.get("id")
+
+    @cached_property
+    def board(self) -> Board:
+        return load_board(self.path / BOARD / self.manifest["board"])
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        return load_tokenizer(self.path / TOKENIZER) if self.manifest["tokenizer"] else None
+
+    @cached_property
+    def chat(self) -> Chat | None:
+        """The compiled chat template, if there is one that compiles."""
+        try:
+            return compile_chat(self.tokenizer) if self.tokenizer else None
+        except InputError:
+            return None
+
+    @cached_property
+    def stored_graph(self) -> Graph:
+        """As it was quantised, before any cache became a ring."""
+        program = read_json(self.path / PROGRAM)
+        if json_digest(program) != self.manifest["program"]:
+            raise InputError(
+                f"{self.path / PROGRAM} was changed or belongs to another export. Restore it, or "
+                "export the model again."
+            )
+        weights = blob.read(self.path / WEIGHTS, self.manifest["weights"])
+        with _damage(self.path / PROGRAM):
+            return program_file.read_graph(program, weights)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return make_endless(self.stored_graph, self.context) if self.endless else self.stored_graph
+
+    @cached_property
+    def grammar(self) -> Grammar | None:
+        if (schema := self.manifest["schema"]) is None:
+            return None
+        return compile_schema(json.loads(schema), self.tokenizer, self.stored_graph.stop_tokens)
+
+    def simulator(self) -> Simulator:
+        return Simulator(self.graph, self.context)
+
+
+def is_export(path: str | Path) -> bool:
+    try:
+        return read_json(Path(path) / MANIFEST).get("format") == FORMAT
+    except InputError:
+        return False
+
+
+def load_export(path: str | Path) -> Export:
+    folder = Path(path).absolute()
+    if not (folder / MANIFEST).is_file():
+        problem = f"has no {MANIFEST}" if folder.is_dir() else "is not a folder"
+        raise InputError(
+            f"{path} {problem}, so it is not an export. Make one with `edgellm export`."
+        )
+    manifest = read_json(folder / MANIFEST)
+    if manifest.get("format") != FORMAT:
+        raise InputError(f"{path} is not an edgellm export. Make one with `edgellm export`.")
+    with _damage(folder / MANIFEST):
+        for key, known in (("format", FORMAT_VERSION), ("arithmetic", ARITHMETIC_VERSION)):
+            if (version := manifest[f"{key}_version"]) > known:
+                raise InputError(
+                    f"{path} has {key} version {version}, but this edgellm knows only up to "
+                    f"{known}. Upgrade edgellm."
+                )
+        if manifest["digest"] != json_digest(manifest | {"digest": None}):
+            raise ValueError("its contents no longer match its digest")
+        plan = Plan.from_json(manifest["plan"])
+        return Export(folder, manifest["name"], manifest["model_id"], plan, manifest)
+
+
+@contextmanager
+def _damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InputError(
+            f"{path} is damaged: {problem}. Restore it, or export the model again."
+        ) from None

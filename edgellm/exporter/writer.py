@@ -1,0 +1,167 @@
+"""Writes an export folder. It holds no timestamp or absolute path, so exports can be compared."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edgellm import bundle
+from edgellm._version import __version__
+from edgellm.bundle import blob, program_file
+from edgellm.codegen import firmware
+from edgellm.codegen.library import library_files
+from edgellm.codegen.packages import package_files
+from edgellm.codegen.report import REPORT, report_page
+from edgellm.codegen.weights import pack_weights
+from edgellm.errors import InputError
+from edgellm.files.folders import replacing
+from edgellm.files.textfiles import read_json, read_text
+from edgellm.graph import Graph
+from edgellm.graph.constants import Matrix
+from edgellm.graph.numerics import ARITHMETIC_VERSION, checksum
+from edgellm.planner.placement import Placement
+from edgellm.simulator import Simulator, state_after_prefix
+from edgellm.targets import protocol
+from edgellm.targets.boards import BOARD_FILE, Board
+from edgellm.tokenizer import Tokenizer
+
+_GOLDEN_POSITIONS = 40  # past the first block of keys
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contents:
+    name: str
+    stored_graph: Graph
+    placement: Placement
+    tokenizer: Tokenizer | None
+    schema: str | None  # as JSON text, which keeps the order of its properties
+    source: str | None
+    report: dict[str, Any]
+    packages: tuple[str, ...] = ()
+
+
+def check_destination(out: Path) -> Path:
+    folder = out.resolve()
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{out} is a file, and an export is a folder. Choose another -o.")
+    if folder.exists() and any(folder.iterdir()) and not bundle.is_export(folder):
+        raise InputError(f"{out} holds files and is not an export, so it stays. Choose another -o.")
+    if Path.cwd().is_relative_to(folder):
+        raise InputError(f"{out} is replaced as a whole, so run the export from outside it.")
+    return folder
+
+
+def write_export(contents: Contents, destination: Path) -> None:
+    placement = contents.placement
+    graph, plan, request = placement.graph, placement.plan, placement.request
+    board, cflags = request.board, request.kernels.cflags
+    weights = pack_weights(placement, state_after_prefix(graph) if graph.prefix else {})
+    model_id = _model_id(contents)
+    offsets = {name: address.offset for name, address in placement.addresses.items()}
+    program = program_file.describe_program(contents.stored_graph, request.kernels, offsets)
+    library = library_files(contents.name, model_id, placement, weights)
+    files = {
+        bundle.PROGRAM: _json_text(program),
+        bundle.GOLDEN: _json_text(_golden(placement) | {"model_id": model_id}),
+        REPORT: report_page(contents.name, placement, contents.report),
+        **library,
+        **package_files(contents.packages, contents.name, placement, library, weights),
+        **_within(firmware.FOLDER, firmware.firmware_files(contents.name, board, plan, cflags)),
+        **_within(f"{bundle.BOARD}/{board.name}", _board_files(board)),
+    }
+    manifest = {
+        "format": bundle.FORMAT,
+        "format_version": bundle.FORMAT_VERSION,
+        "arithmetic_version": ARITHMETIC_VERSION,
+        "protocol_version": protocol.PROTOCOL_VERSION,
+        "edgellm": __version__,
+        "name": contents.name,
+        "board": board.name,
+        "model_id": model_id,
+        "source": _locate(contents.source, destination),
+        "endless": graph.endless,
+        "tokenizer": contents.tokenizer is not None,
+        "schema": contents.schema,
+        "addons": [addon.name for addon in request.addons],
+        "cflags": cflags,
+        "cuda_arch": board.cuda_arch,
+        "program": bundle.json_digest(program),
+        "weights": blob.identity(weights),
+        "plan": plan.to_json(),
+        "quantisation": contents.report,
+        "steps": [op.out for op in graph.ops],
+    }
+    with replacing(check_destination(destination), lambda: _own_files(destination)) as folder:
+        for path, text in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text, encoding="utf-8", newline="\n")
+        (folder / bundle.WEIGHTS).write_bytes(weights.data)
+        if contents.tokenizer:
+            contents.tokenizer.save(folder / bundle.TOKENIZER)
+        written = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+        manifest["files"] = sorted(path.as_posix() for path in written)
+        manifest["digest"] = bundle.json_digest(manifest | {"digest": None})
+        (folder / bundle.MANIFEST).write_text(_json_text(manifest), encoding="utf-8", newline="\n")
+
+
+def _own_files(folder: Path) -> list[str]:
+    files = read_json(folder / bundle.MANIFEST).get("files") if bundle.is_export(folder) else None
+    return files if isinstance(files, list) else []
+
+
+def _json_text(value: Any) -> str:
+    return json.dumps(value, indent=1) + "\n"
+
+
+def _within(folder: str, files: dict[str, str]) -> dict[str, str]:
+    return {f"{folder}/{path}": text for path, text in files.items()}
+
+
+def _board_files(board: Board) -> dict[str, str]:
+    """Enough to load the board again, whatever becomes of its own folder."""
+    sources = {source: read_text(board.port_path(source)) for source in board.files}
+    return {BOARD_FILE: read_text(board.folder / BOARD_FILE), **sources}
+
+
+def _locate(source: str | None, destination: Path) -> dict[str, str]:
+    if source is None:
+        return {}
+    if not Path(source).is_absolute():
+        return {"id": source}
+    try:
+        return {"path": Path(os.path.relpath(Path(source).resolve(), destination)).as_posix()}
+    except ValueError:  # on another drive
+        return {}
+
+
+def _model_id(contents: Contents) -> str:
+    """A hash of all that decides a device's answers, and of nothing that depends on the board."""
+    graph, placement = contents.stored_graph, contents.placement
+    plan = placement.plan
+    settings = [ARITHMETIC_VERSION, plan.context, plan.score_rows, placement.graph.endless]
+    addons = [(a.name, hashlib.sha256(a.data).hexdigest()) for a in placement.request.addons]
+    described = bundle.json_digest([program_file.describe_graph(graph), settings, addons])
+    digest = hashlib.sha256(described.encode())
+    for name in graph.constants:
+        integers = graph.integers[name]
+        scales = (integers.sub_scales, integers.row_scales) if isinstance(integers, Matrix) else ()
+        for array in (integers.values, *scales):
+            if array is not None:
+                digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()[:32]
+
+
+def _golden(placement: Placement) -> dict[str, Any]:
+    """Checksums that need no simulator: of the logits, or of a scoring-only model's hidden rows."""
+    graph, plan = placement.graph, placement.plan
+    simulator = Simulator(graph, plan.context)
+    room = plan.context - simulator.position if graph.causal else plan.score_rows
+    tokens = [(1 + 7919 * i) % graph.n_tokens for i in range(min(room, _GOLDEN_POSITIONS))]
+    if graph.causal:
+        return {"tokens": tokens, "checksums": [checksum(row) for row in simulator.feed(tokens)]}
+    hidden = simulator.score([tokens], "set")[0].mantissas
+    return {"tokens": tokens, "hidden_checksums": [checksum(row) for row in hidden]}

@@ -1,0 +1,20 @@
+"""Where the package's own files and its cache are."""
+
+import os
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the top-level folders under `_data`; a checkout has them beside the package.
+_DATA = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
+
+TEMPLATES = _DATA / "templates"
+BOARDS = _DATA / "boards"
+DEMO_MODEL = _PACKAGE / "demo_model"
+
+
+def cache_folder() -> Path:
+    """The folder for builds that can be made again: `EDGELLM_CACHE`, or the user's cache."""
+    if chosen := os.environ.get("EDGELLM_CACHE"):
+        return Path(chosen)
+    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
+    return (Path(base) if base else Path.home() / ".cache") / "edgellm"

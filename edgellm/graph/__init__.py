@@ -1,0 +1,5 @@
+"""The ops, their integer arithmetic, and the graph that lists them."""
+
+from edgellm.graph.graph import Graph, RealSource
+
+__all__ = ["Graph", "RealSource"]

@@ -1,0 +1,33 @@
+"""The ops. Each has a float form, an exact form, and a C function under templates/runtime."""
+
+from edgellm.graph.ops.add import Add, Join
+from edgellm.graph.ops.attention import Attention
+from edgellm.graph.ops.base import Op, Rows, View
+from edgellm.graph.ops.cache import CacheReader, CacheType, Store
+from edgellm.graph.ops.conv import ShortConv
+from edgellm.graph.ops.gate import Gate
+from edgellm.graph.ops.indexer import Indexer
+from edgellm.graph.ops.linear import Embed, Head, Linear, Quantize
+from edgellm.graph.ops.norm import Norm
+from edgellm.graph.ops.rope import Rope
+
+__all__ = [
+    "Add",
+    "Attention",
+    "CacheReader",
+    "CacheType",
+    "Embed",
+    "Gate",
+    "Head",
+    "Indexer",
+    "Join",
+    "Linear",
+    "Norm",
+    "Op",
+    "Quantize",
+    "Rope",
+    "Rows",
+    "ShortConv",
+    "Store",
+    "View",
+]

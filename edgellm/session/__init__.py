@@ -1,0 +1,1 @@
+"""Opens a model, on the simulator or a device, and uses it."""

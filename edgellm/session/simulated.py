@@ -1,0 +1,129 @@
+"""The simulator and the float model behind the same methods as a Device, so one loop runs all."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgellm.bundle import Export
+from edgellm.errors import InputError
+from edgellm.grammar import Answer, Grammar, generate_answer
+from edgellm.graph import Graph, numerics, tables
+from edgellm.graph.constants import Constant, encode
+from edgellm.simulator import Logits, Tokens, sampling
+from edgellm.simulator.reference import FloatRun
+from edgellm.simulator.sampling import ONE, Sampler
+
+_FLOAT_ROWS = 256  # in one pass, which bounds attention's memory
+
+
+class _StandIn:
+    graph: Graph
+
+    def feed(self, tokens: Tokens) -> None:
+        raise NotImplementedError
+
+    def sample(self, sampler: Sampler | None = None) -> int:
+        raise NotImplementedError
+
+    def generate(self, sampler: Sampler | None, max_tokens: int) -> Iterator[int]:
+        """Yields and feeds tokens until a stop token, which is neither yielded nor fed."""
+        for _ in range(max_tokens):
+            if (token := self.sample(sampler)) in self.graph.stop_tokens:
+                return
+            yield token
+            self.feed([token])
+
+
+class SimulatedDevice(_StandIn):
+    """It gives the bits that a device with this export gives."""
+
+    def __init__(self, export: Export) -> None:
+        self.export, self.graph = export, export.graph
+        self.simulator = export.simulator()
+        self._scored: tuple[numerics.Block, Logits] | None = None
+
+    @property
+    def position(self) -> int:
+        return self.simulator.position
+
+    def reset(self) -> None:
+        self.simulator.reset()
+
+    def feed(self, tokens: Tokens) -> None:
+        if len(tokens):
+            self.simulator.advance(tokens)
+
+    def feed_for_logits(self, tokens: Tokens) -> numerics.Floats:
+        """[tokens, vocabulary]"""
+        return (self.simulator.feed(tokens) / ONE).astype(np.float32)
+
+    def sample(self, sampler: Sampler | None = None) -> int:
+        return self.simulator.sample(sampler or Sampler())
+
+    def generate_answer(self, grammar: Grammar, sampler: Sampler | None = None) -> Answer:
+        return generate_answer(grammar, self.simulator, sampler)
+
+    def logits(self) -> Logits:
+        return self.simulator.logits()
+
+    def checksum(self) -> int:
+        return numerics.checksum(self.logits())
+
+    def logprobs(self, tokens: Tokens) -> NDArray[np.int32]:
+        return self.simulator.logprobs(tokens).astype(np.int32)
+
+    def score(self, parts: Sequence[Sequence[int]], mask: Any = "causal") -> None:
+        if self.graph.endless:
+            raise InputError("An endless export cannot score. Export again without --endless.")
+        self._scored = self.simulator.score(parts, mask)
+
+    def score_hidden(self, row: int) -> tuple[NDArray[np.int32], int]:
+        hidden = self._scored_rows(row)[0]
+        return hidden.mantissas[row].astype(np.int32), int(hidden.exponents[row])
+
+    def score_logprobs(self, row: int, tokens: Tokens) -> NDArray[np.int32]:
+        logits, ids = self._scored_rows(row)[1][row], self.graph.check_tokens(tokens)
+        return sampling.logprobs(logits, ids, self.simulator.exp2).astype(np.int32)
+
+    def _scored_rows(self, row: int) -> tuple[numerics.Block, Logits]:
+        if self._scored is None or not 0 <= row < len(self._scored[1]):
+            raise InputError(f"There is no scored row {row}. Call score with more tokens first.")
+        return self._scored
+
+
+class FloatModel(_StandIn):
+    """The checkpoint in float32. It samples as a device would from the same logits."""
+
+    def __init__(self, graph: Graph) -> None:
+        if not graph.causal:
+            raise InputError(
+                "This model's attention is not causal, so it cannot generate. Export it, and use "
+                "`edgellm score`."
+            )
+        self.graph, self._run = graph, FloatRun(graph)
+        self._exp2 = encode(Constant("table", (257,)), tables.table("exp2")).values
+        self._last = np.zeros(0, np.float32)
+        self._fed: list[int] = []
+
+    def feed(self, tokens: Tokens) -> None:
+        for _ in self._passes(tokens):
+            pass
+
+    def feed_for_logits(self, tokens: Tokens) -> numerics.Floats:
+        return np.concatenate(list(self._passes(tokens)))
+
+    def sample(self, sampler: Sampler | None = None) -> int:
+        fixed = np.clip(np.rint(self._last * ONE), -(2**30), 2**30)
+        return (sampler or Sampler()).pick(
+            fixed, self.graph.n_tokens, self._run.position, self._exp2, self._fed
+        )
+
+    def _passes(self, tokens: Tokens) -> Iterator[numerics.Floats]:
+        ids = self.graph.check_tokens(tokens)
+        self._fed += ids.tolist()
+        for first in range(0, len(ids), _FLOAT_ROWS):
+            logits = self._run.feed(ids[first : first + _FLOAT_ROWS])
+            self._last = logits[-1]
+            yield logits

@@ -1,0 +1,1 @@
+"""Describes the hardware: boards, kernel sets and the wire protocol."""

@@ -1,0 +1,53 @@
+"""What the planner and the code generator must know of one instruction set's kernels."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from edgellm.graph.constants import Encoding
+from edgellm.graph.ops import CacheType, Store
+from edgellm.targets.kernels.layout import CacheLayout, TileLayout
+
+Role = Literal["keys", "values", "both"]  # how attention reads a cache
+
+
+@dataclass(frozen=True)
+class MatrixKernel:
+    layout: TileLayout
+    prepared_bytes: int = 0  # for each group of a token; a multiple of 4
+
+
+def slot_by_slot(role: Role, dim: int, cache_type: CacheType) -> tuple[int, int]:
+    return dim, 1
+
+
+@dataclass(frozen=True)
+class KernelSet:
+    """A header comes from the first of `folders`, under templates/runtime, that has it."""
+
+    name: str
+    folders: tuple[str, ...]
+    matrices: Mapping[Encoding, MatrixKernel]
+    cache_lanes: Callable[[Role, int, CacheType], tuple[int, int]] = slot_by_slot  # dims, slots
+    cache_flip: int = 0  # EL_CACHE_FLIP of el_cache.h
+    cflags: tuple[str, ...] = ()  # what the library needs beyond the processor's own flags
+    # Upper bounds over both compilers, which tests hold against the linked image.
+    code_bytes: int = 5120  # what it adds to the ops' own code
+    routine_bytes: tuple[int, int] = (0, 0)  # assembly: without int8 matrices, and for those
+    stack_bytes: int = 1280  # of a whole call into the library, on a 32-bit core
+
+    def cache_layout(self, store: Store, role: Role) -> CacheLayout:
+        item_bytes, flip = (2, 0) if store.type == "int16" else (1, self.cache_flip)
+        lanes = self.cache_lanes(role, store.dim, store.type)
+        return CacheLayout(store.dim, item_bytes, *lanes, flip)
+
+
+PORTABLE = KernelSet(
+    name="portable",
+    folders=("portable",),
+    code_bytes=12288,  # clang unrolls its loops
+    matrices={
+        "int4": MatrixKernel(TileLayout("r1 r0 c3 c2 c1 c0 c4")),
+        "int8": MatrixKernel(TileLayout("r1 r0 c4 c3 c2 c1 c0")),
+    },
+)
