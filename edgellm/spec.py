@@ -39,7 +39,7 @@ class RopeScaling:
 @dataclass(frozen=True, kw_only=True)
 class RopeSpec:
     base: float = 10000.0
-    dims: int | None = None  # how many leading dimensions of a head turn; None is all
+    dims: int | None = None  # how many leading dimensions of a head rotate; None is all
     interleaved: bool = False  # pairs are (2i, 2i + 1), not (i, i + dims / 2)
     scaling: RopeScaling | None = None
     divisors: tuple[float, ...] | None = None  # one per pair, dividing its frequency
@@ -50,8 +50,8 @@ class RopeSpec:
 class LatentSpec:
     """Multi-head latent attention: queries, keys and values come from low-rank projections.
 
-    A query or key head is `head_dim - rope_dim` plain dimensions, then `rope_dim` that turn.
-    The turning part of the key is shared by all heads.
+    A query or key head is `head_dim - rope_dim` plain dimensions, then `rope_dim` that rotate.
+    The rotary part of the key is shared by all heads.
     """
 
     kv_rank: int

@@ -58,7 +58,7 @@ def _attention(spec: AttentionSpec, dim: int) -> Shapes:
             shapes |= _linear("attn.q_down", latent.q_rank, dim, spec.qkv_bias)
             shapes |= _norm("attn.q_latent_norm", latent.norm, latent.q_rank)
         shapes |= _linear("attn.q", q_width, q_input)
-        # The latent's rows come first, then the shared turning part of the key.
+        # The latent's rows come first, then the shared rotary part of the key.
         shapes |= _linear("attn.kv_down", latent.kv_rank + latent.rope_dim, dim, spec.qkv_bias)
         shapes |= _norm("attn.kv_latent_norm", latent.norm, latent.kv_rank)
         # Each head's rows are the plain part of its key, then its value.

@@ -72,9 +72,11 @@ class Export:
         return self.manifest["quantisation"]
 
     @property
-    def hidden_is_turned(self) -> bool:
+    def hidden_is_rotated(self) -> bool:
         """The final-normed rows are in another basis than the checkpoint's."""
         return RESIDUAL_ROTATION in self.report["applied"]
+
+    hidden_is_turned = hidden_is_rotated  # its name in 0.1.0
 
     @property
     def source(self) -> str | None:

@@ -44,7 +44,7 @@ def command(
         raise InputError(f"{folder} has no scoring program for a device. Export with --score-rows.")
     with open_target(out, export, **options) as target:
         answers = score(export, state, questions, choices, mask, target)
-    if export.hidden_is_turned and out.as_json:
+    if export.hidden_is_rotated and out.as_json:
         out.note("The hidden rows are rotated, so they are left out. Export with --score-rows.")
     for answer in answers:
         own = "" if answer.logprob is None else f"  (log-probability {answer.logprob:.3f})"

@@ -16,7 +16,7 @@ from edgellm.errors import InputError
 from edgellm.graph.numerics import KEY_BLOCK
 from edgellm.graph.ops import Embed, ShortConv, Store
 from edgellm.planner.placement import Address, Placement, state_of
-from edgellm.planner.programs import JOB_BYTES, TALLY, TALLY_BYTES, lead_of
+from edgellm.planner.programs import JOB_BYTES, REDUCTION, REDUCTION_BYTES, kept_of
 from edgellm.planner.shapes import WORD
 from edgellm.simulator.sampling import RECENT_TOKENS
 from edgellm.targets.kernels.layout import Bytes
@@ -143,7 +143,7 @@ def _prefix_rows(placement: Placement) -> Iterator[list[Any]]:
     caches = {op.out for op in placement.graph.ops if isinstance(op, Store)}
     for name, size in placement.feeding.state.items():
         if placement.graph.prefix and name not in caches:
-            yield [placement.addresses[lead_of(name)], placement.addresses[name], size // WORD]
+            yield [placement.addresses[kept_of(name)], placement.addresses[name], size // WORD]
 
 
 def _rewind(placement: Placement) -> tuple[int, int]:
@@ -180,8 +180,8 @@ def _defines(placement: Placement, table: StepTable, weights: Bytes) -> dict[str
         "EL_REWIND": f"{rewind}u",
         "EL_REWIND_FROM": f"{rewind_from}u",
         "EL_JOB_BYTES": JOB_BYTES,
-        "EL_TALLY_BYTES": TALLY_BYTES,
-        "EL_TALLY_AT": table.at[TALLY],
+        "EL_REDUCTION_BYTES": REDUCTION_BYTES,
+        "EL_REDUCTION_AT": table.at[REDUCTION],
         "EL_LAST_HIDDEN_AT": table.at[graph.hidden.out],
     }
     for addon in placement.request.addons:

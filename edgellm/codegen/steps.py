@@ -8,9 +8,9 @@ from edgellm.graph import ops
 from edgellm.graph.constants import ROW_HEADER, Encoding, multiplier_budget
 from edgellm.graph.numerics import GROUP, Softcap, split_scale
 from edgellm.graph.ops import View
-from edgellm.graph.tables import CURVES
+from edgellm.graph.tables import LUTS
 from edgellm.planner.placement import Address, Placement
-from edgellm.planner.programs import LOGITS, Program, history_of, lead_of, work_of
+from edgellm.planner.programs import LOGITS, Program, history_of, kept_of, work_of
 from edgellm.targets.kernels.layout import TileLayout
 
 Fields = dict[str, Any]  # a value is a number, C text, an Address, a list or more fields
@@ -94,7 +94,7 @@ class StepTable:
     def _cache(self, view: View) -> str:
         return f"&{self.symbol}_{self.indices[view.tensor]}.cache"
 
-    def _reach(self, op: ops.CacheReader) -> list[Any]:
+    def _attention_mask(self, op: ops.CacheReader) -> list[Any]:
         mask_size = self.graph.constants[op.mask].shape[0] if op.mask else 0
         # No sequence is long enough to tell a longer window from this one.
         window = min(op.window or 0, self.shapes.context)
@@ -194,15 +194,15 @@ class StepTable:
 
     @step.register
     def _gate(self, op: ops.Gate) -> Step:
-        self._uses("ANY_GATE", op.form != "times_curve" or op.other is None or op.repeat > 1)
+        self._uses("ANY_GATE", op.form != "times_lut" or op.other is None or op.repeat > 1)
         fields = {
             "x": self.view(op.x),
             "other": self.view(op.other),
-            "table": self._constant(op.curve and f"table.{op.curve}"),
+            "table": self._constant(op.lut and f"table.{op.lut}"),
             "count": op.x.width,
             "repeat": op.repeat,
             "form": f"EL_FORM_{op.form.upper()}",
-            "range_bits": CURVES[op.curve][1] if op.curve else 0,
+            "range_bits": LUTS[op.lut][1] if op.lut else 0,
         }
         return self._row_step("gate", op, fields)
 
@@ -230,10 +230,10 @@ class StepTable:
         self._uses(f"CACHE_{op.type.upper()}")
         cache = {
             "at": self.at[op.out],
-            "lead_at": self.at[lead_of(op.out)] if shape.lead else None,
+            "kept_at": self.at[kept_of(op.out)] if shape.n_keep else None,
             "block_bytes": shape.layout.block_bytes,
             "blocks": shape.blocks,
-            "lead": shape.lead,
+            "n_keep": shape.n_keep,
             "dim": op.dim,
             "lane_dims": shape.layout.lane_dims,
             "lane_slots": shape.layout.lane_slots,
@@ -262,7 +262,7 @@ class StepTable:
             "q": self.view(op.q),
             "weights": self.view(op.weights),
             "keys": self._cache(op.keys),
-            "reach": self._reach(op),
+            "mask": self._attention_mask(op),
             "scale": op.scale_fixed[0],
             "scale_exponent": op.scale_fixed[1],
             "query_bits": op.query_bits,
@@ -284,7 +284,7 @@ class StepTable:
             "keys": self._cache(op.keys),
             "values": self._cache(op.values),
             "exp2": self.at["table.exp2"],
-            "reach": self._reach(op),
+            "mask": self._attention_mask(op),
             "scale": op.scale_fixed[0],
             "scale_exponent": op.scale_fixed[1],
             "query_bits": op.query_bits,

@@ -10,7 +10,7 @@ from edgellm.bundle import blob
 from edgellm.graph.constants import ROW_HEADER, Matrix
 from edgellm.graph.ops import ShortConv, Store
 from edgellm.planner.placement import Placement
-from edgellm.planner.programs import history_of, lead_of
+from edgellm.planner.programs import history_of, kept_of
 from edgellm.targets.kernels.layout import Bytes
 
 
@@ -35,10 +35,10 @@ def _pieces(placement: Placement, state: Mapping[str, Any]) -> Iterator[tuple[st
     for op in graph.body if graph.prefix else ():
         if isinstance(op, Store):
             cache = state[op.out]
-            yield lead_of(op.out), shapes.cache(op).layout.pack(cache.values, cache.scales)
+            yield kept_of(op.out), shapes.cache(op).layout.pack(cache.values, cache.scales)
         elif isinstance(op, ShortConv) or op is graph.hidden:
             block = state[op.out]
             rows = np.zeros((len(block.exponents), shapes.row(op).stride), "<i4")
             rows[:, 0] = block.exponents
             rows[:, ROW_HEADER : ROW_HEADER + op.width] = block.mantissas
-            yield lead_of(op.out if op is graph.hidden else history_of(op.out)), rows
+            yield kept_of(op.out if op is graph.hidden else history_of(op.out)), rows

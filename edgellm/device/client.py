@@ -54,7 +54,7 @@ class Device:
         self._scored: list[int] | None = None
         self._restarts = 0
         self._in_step = True  # whether the device's state is known to be the one recorded here
-        self.info = self._greet()
+        self.info = self._handshake()
 
     @property
     def position(self) -> int:
@@ -291,7 +291,7 @@ class Device:
             "Check its power supply, and any watchdog."
         )
 
-    def _greet(self) -> Info:
+    def _handshake(self) -> Info:
         reply = self._link.hello()
         try:
             return Info.decode(reply.data)
@@ -302,7 +302,7 @@ class Device:
 
     def _replay(self) -> None:
         """Starts a new session, and brings the device to the recorded state."""
-        info = self._greet()
+        info = self._handshake()
         if (info.model_id, info.chunk) != (self.info.model_id, self.info.chunk):
             raise MismatchError(
                 f"The device restarted with other firmware, which has the model {info.model_id}. "

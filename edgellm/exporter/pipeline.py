@@ -246,7 +246,7 @@ def _inherit(options: ExportOptions, origin: Export) -> ExportOptions:
             f"An export keeps its quantised weights, so `{refused[0]}` cannot change. Export the "
             "checkpoint again."
         )
-    if options.plan.score_rows and origin.hidden_is_turned:
+    if options.plan.score_rows and origin.hidden_is_rotated:
         raise InputError(
             "This export's hidden rows were rotated to gain accuracy, so scoring could not return "
             "them. Export the checkpoint again with --score-rows."

@@ -46,14 +46,14 @@ def bit_length(values: ArrayLike) -> Ints:
     return np.frexp(np.asarray(values, dtype=np.float64))[1].astype(np.int64)
 
 
-def peak(values: Ints) -> Ints:
+def absmax(values: Ints) -> Ints:
     """The largest one's-complement magnitude along the last axis."""
     return np.maximum(values.max(axis=-1), ~values.min(axis=-1))
 
 
 def magnitude(values: Ints) -> Ints:
     """The least b such that the last axis lies in [-2^b, 2^b)."""
-    return bit_length(peak(values))
+    return bit_length(absmax(values))
 
 
 def shift_down(values: ArrayLike, amount: ArrayLike) -> Ints:
@@ -93,9 +93,9 @@ def lookup(table: Ints, index: Ints) -> Ints:
     return low + (((table[(index >> 8) + 1] - low) * (index & 255)) >> 8)
 
 
-def multipliers(peaks: Ints, shift: Ints) -> Ints:
-    """A multiplier m for each group, just large enough that peak / (m * 2^shift) rounds to int8."""
-    return (((peaks >> shift) * 517) >> 16) + 1  # 517 / 2^16 is a little above 1 / 127
+def multipliers(absmaxes: Ints, shift: Ints) -> Ints:
+    """For each group, an m just large enough that absmax / (m * 2^shift) rounds to int8."""
+    return (((absmaxes >> shift) * 517) >> 16) + 1  # 517 / 2^16 is a little above 1 / 127
 
 
 def round_int8(values: Ints, multiplier: Ints, shift: Ints) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Reals = NDArray[np.floating]
-Curve = Callable[[Reals], Reals]
+Function = Callable[[Reals], Reals]
 
 
 def sigmoid(x: Reals) -> Reals:
@@ -22,8 +22,8 @@ def _tanh_cdf(x: Reals) -> Reals:
     return 0.5 + 0.5 * np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
 
 
-# Each curve is tabulated from -2^n to 2^n; outside that it is flat to 15 bits.
-CURVES: dict[str, tuple[Curve, int]] = {
+# Each function is tabulated from -2^n to 2^n; outside that it is flat to 15 bits.
+LUTS: dict[str, tuple[Function, int]] = {
     "sigmoid": (sigmoid, 4),
     "gelu": (_normal_cdf, 3),
     "gelu_tanh": (_tanh_cdf, 3),
@@ -44,5 +44,5 @@ def table(name: str) -> Reals:
     if name == "softcap":
         u = np.maximum(8 * unit, 1e-9)
         return np.tanh(u) / u
-    curve, range_bits = CURVES[name]
-    return curve((2 * unit - 1) * 2**range_bits)
+    function, range_bits = LUTS[name]
+    return function((2 * unit - 1) * 2**range_bits)

@@ -8,7 +8,7 @@ from edgellm.importers.settings import Settings
 from edgellm.spec import RopeScaling, RopeSpec
 
 LAYER_TYPES = {"full_attention": False, "sliding_attention": True}  # whether the layer slides
-STILL = 1e30  # a divisor that stops a pair from turning
+STILL = 1e30  # a divisor that stops a pair from rotating
 _SHARE = "partial_rotary_factor"
 
 
@@ -28,7 +28,7 @@ def read_rope(
 ) -> RopeSpec:
     """`section` holds one kind of layer's settings; `config` holds what they leave out.
 
-    `partial` says that the family can turn only the start of each head.
+    `partial` says that the family can rotate only the start of each head.
     """
     section = section or rope_section(config)
     section.ignore("type")
@@ -37,7 +37,7 @@ def read_rope(
     dims = int(head_dim * share)
     if share != 1 and not (2 <= dims < head_dim and (partial or stretch is _proportional)):
         owner = section if _SHARE in section else config
-        owner.refuse(_SHARE, f"this family cannot turn {dims} of a head's {head_dim} dimensions")
+        owner.refuse(_SHARE, f"this family cannot rotate {dims} of a head's {head_dim} dimensions")
     base = section.number("rope_theta", config.number(base_key, 10000.0))
     if stretch is _proportional:
         return _proportional(RopeSpec(base=base, dims=dims), section, config, head_dim)
@@ -91,8 +91,8 @@ def _linear(rope: RopeSpec, section: Settings, config: Settings, dims: int) -> R
 
 def _proportional(rope: RopeSpec, section: Settings, config: Settings, head_dim: int) -> RopeSpec:
     """Pairs and frequencies are those of the whole head, but the slowest pairs stand still."""
-    turning = (rope.dims or head_dim) // 2
-    divisors = (section.number("factor", 1.0),) * turning + (STILL,) * (head_dim // 2 - turning)
+    rotary = (rope.dims or head_dim) // 2
+    divisors = (section.number("factor", 1.0),) * rotary + (STILL,) * (head_dim // 2 - rotary)
     return replace(rope, dims=None, divisors=divisors)
 
 

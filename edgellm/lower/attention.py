@@ -60,19 +60,19 @@ class AttentionLowering:
         self, latent: LatentSpec, q_input: View, down: View, selection: View | None
     ) -> View:
         build, spec = self.builder, self.spec
-        heads, rank, turning = spec.n_heads, latent.kv_rank, latent.rope_dim
-        plain = spec.head_dim - turning
+        heads, rank, rotary = spec.n_heads, latent.kv_rank, latent.rope_dim
+        plain = spec.head_dim - rotary
         q = build.multiply("attn.q", q_input, build.matrix("attn.q", rearrange=self._sorter(plain)))
         q_plain = q.part(0, heads * plain)
-        q_turned = self._rope("q", q.part(heads * plain, heads * turning), heads, spec.rope)
-        k_turned = self._rope("k", down.part(rank, turning), 1, spec.rope)
+        q_rotated = self._rope("q", q.part(heads * plain, heads * rotary), heads, spec.rope)
+        k_rotated = self._rope("k", down.part(rank, rotary), 1, spec.rope)
         compressed = build.norm("attn.kv_latent_norm", down.part(0, rank), latent.norm)
 
-        if spec.qk_norm or rank + turning >= heads * (spec.head_dim + spec.v_dim):
+        if spec.qk_norm or rank + rotary >= heads * (spec.head_dim + spec.v_dim):
             weight = build.matrix("attn.kv_up", rearrange=self._sorter(plain))
             up = build.multiply("attn.kv_up", build.quantize("attn.kv_up", compressed), weight)
-            k = self._join("k", up.part(0, heads * plain), k_turned, heads, shared=True)
-            q, k = self._norm_heads(self._join("q", q_plain, q_turned, heads), k)
+            k = self._join("k", up.part(0, heads * plain), k_rotated, heads, shared=True)
+            q, k = self._norm_heads(self._join("q", q_plain, q_rotated, heads), k)
             v = up.part(heads * plain, heads * spec.v_dim)
             keys, values = self._store("k", k, heads), self._store("v", v, heads)
             return self._attend(q, keys, values, spec.v_dim, selection)
@@ -90,8 +90,8 @@ class AttentionLowering:
             return build.multiply(f"attn.{name}", build.quantize(f"attn.{name}", x, heads), weight)
 
         q_latent = per_head("k_up", q_plain, rank, lambda w: w[:, :plain].swapaxes(1, 2))
-        q = self._join("q", q_latent, q_turned, heads)
-        cache = self._store("latent", self._join("k", compressed, k_turned, 1), 1)
+        q = self._join("q", q_latent, q_rotated, heads)
+        cache = self._store("latent", self._join("k", compressed, k_rotated, 1), 1)
         mixed = self._attend(q, cache, cache, rank, selection)
         return per_head("v_up", mixed, spec.v_dim, lambda w: w[:, plain:])
 

@@ -152,8 +152,8 @@ class Builder:
     def gate(self, name: str, x: View, function: Function, other: View | None = None) -> View:
         out = self.emit(ops.Gate, name, (other or x).width, x=x, function=function, other=other)
         gate = self.ops[-1]
-        if isinstance(gate, ops.Gate) and gate.curve:
-            self.table(gate.curve)
+        if isinstance(gate, ops.Gate) and gate.lut:
+            self.table(gate.lut)
         return out
 
 

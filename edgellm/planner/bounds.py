@@ -63,7 +63,7 @@ def _is_rare(op: ops.Op) -> bool:
         case ops.Norm():
             return op.center or op.n_heads > 1
         case ops.Gate():
-            return op.form != "times_curve" or op.other is None or op.repeat > 1
+            return op.form != "times_lut" or op.other is None or op.repeat > 1
         case ops.Head():
             return bool(op.cap)
     return False

@@ -9,17 +9,17 @@ from edgellm.planner.shapes import WORD, Shapes
 
 # The engine checks at compile time that its structures fit these.
 JOB_BYTES = 256
-TALLY_BYTES = 864
+REDUCTION_BYTES = 864
 
-LOGITS, TALLY = "head/logits", "head/tally"
+LOGITS, REDUCTION = "head/logits", "head/reduction"
 
 
 def work_of(name: str) -> str:
     return f"{name}/work"
 
 
-def lead_of(name: str) -> str:
-    return f"{name}/lead"
+def kept_of(name: str) -> str:
+    return f"{name}/kept"
 
 
 def history_of(name: str) -> str:
@@ -46,9 +46,9 @@ def lay_out(shapes: Shapes, segment_rows: int) -> Program:
     matrix = graph.constants[head.weight]
     tiling = shapes.kernels.matrices[matrix.encoding].layout
     tiles = min(tiling.tiles(matrix), max(segment_rows // tiling.rows, 1))
-    # The head's buffers lead, so that they are at the same offsets in both programs.
+    # The head's buffers come first, so that they are at the same offsets in both programs.
     sizes = {
-        TALLY: TALLY_BYTES,
+        REDUCTION: REDUCTION_BYTES,
         quantize.out: shapes.row(quantize).stride * WORD,
         LOGITS: tiles * tiling.rows * WORD,
     }
@@ -76,15 +76,15 @@ def _state(shapes: Shapes) -> tuple[dict[str, int], dict[str, int]]:
     """What stays in RAM between jobs, and what a prefix leaves of it in the weights."""
     graph = shapes.graph
     rows = {graph.hidden.out: shapes.row(graph.hidden).stride * WORD}
-    rings, leads = {}, {}
+    rings, kept = {}, {}
     for op in graph.body:
         if isinstance(op, ShortConv):
             rows[history_of(op.out)] = shapes.history_bytes(op)
         elif isinstance(op, Store):
             cache = shapes.cache(op)
             rings[op.out] = cache.ring_bytes
-            if cache.lead:
-                leads[lead_of(op.out)] = cache.lead_bytes
+            if cache.n_keep:
+                kept[kept_of(op.out)] = cache.kept_bytes
     if graph.prefix:
-        return rings | rows, leads | {lead_of(name): size for name, size in rows.items()}
-    return rings | leads | rows, {}
+        return rings | rows, kept | {kept_of(name): size for name, size in rows.items()}
+    return rings | kept | rows, {}

@@ -32,15 +32,15 @@ class CacheShape:
     layout: CacheLayout
     n_heads: int
     blocks: int  # of each head's ring
-    lead: int  # positions kept outside the ring
+    n_keep: int  # positions kept outside the ring
 
     @property
     def ring_bytes(self) -> int:
         return self.n_heads * self.blocks * self.layout.block_bytes
 
     @property
-    def lead_bytes(self) -> int:
-        return self.n_heads * -(-self.lead // KEY_BLOCK) * self.layout.block_bytes
+    def kept_bytes(self) -> int:
+        return self.n_heads * -(-self.n_keep // KEY_BLOCK) * self.layout.block_bytes
 
 
 @dataclass(frozen=True)
@@ -80,15 +80,15 @@ class Shapes:
 
     def cache(self, op: Store) -> CacheShape:
         role, pinned = self._cache_uses[op.out]
-        lead, slots = 0, self.rows
+        n_keep, slots = 0, self.rows
         if not self.scoring:
-            lead = len(self.graph.prefix) or pinned
-            slots = self.context - lead
+            n_keep = len(self.graph.prefix) or pinned
+            slots = self.context - n_keep
             # A chunk's last keys must not overwrite those that its first row still reads.
             if op.window and (self.graph.endless or op.window + self.rows - 1 < slots):
                 slots = op.window + self.rows - 1
         layout = self.kernels.cache_layout(op, role)
-        return CacheShape(layout, op.n_heads, -(-slots // KEY_BLOCK), lead)
+        return CacheShape(layout, op.n_heads, -(-slots // KEY_BLOCK), n_keep)
 
     def _values_start(self, op: Quantize) -> int:
         return ROW_HEADER + aligned_words(op.blocks * op.groups)

@@ -1,4 +1,4 @@
-"""The text that the quantiser learns from, and the curvature measured on it."""
+"""The text that the quantiser learns from, and the Hessian measured on it."""
 
 import math
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from edgellm.graph.numerics import Ints
 from edgellm.model import Model
 from edgellm.progress import Progress
 from edgellm.quant.checkpoint import Arrays, Checkpoint
-from edgellm.quant.curvature import Curvature, measure_curvature
+from edgellm.quant.hessian import Hessian, measure_hessian
 from edgellm.quant.options import QuantOptions
-from edgellm.quant.pieces import pieces_of
 from edgellm.quant.samples import Purpose, sample_batches, sample_length
+from edgellm.quant.slices import slices_of
 
-# The curvature is measured in rounds of this many samples, and of as many chunks of text.
+# The Hessian is measured in rounds of this many samples, and of as many chunks of text.
 ROUND_SAMPLES = 64
 _ROUNDS = {"normal": 1, "best": 2}
 _MAX_TEXT_LENGTH = 1 << 22  # characters. A longer text is read in evenly spaced stretches
@@ -72,26 +72,26 @@ class Calibration:
         samples = self._own_samples[:count]
         return [samples, *self.text(len(samples))]
 
-    def curvatures(self) -> dict[str, Curvature]:
-        """By the name of each piece."""
+    def hessians(self) -> dict[str, Hessian]:
+        """By the name of each slice."""
         rounds, graph = _ROUNDS[self.options.effort], self.graph
         text = self.text(rounds * ROUND_SAMPLES)
         samples = np.split(self._own_samples, rounds)
-        pieces, real = pieces_of(graph, self.model.spec), cache(lambda name: graph.reals[name]())
-        mean = self.checkpoint.load("curvature") or {"rounds": np.array(0)}
+        slices, real = slices_of(graph, self.model.spec), cache(lambda name: graph.reals[name]())
+        mean = self.checkpoint.load("hessian") or {"rounds": np.array(0)}
         left = {n: [samples[n], *text[n::rounds]] for n in range(int(mean["rounds"]), rounds)}
         n_tokens = sum(batch.size for batches in left.values() for batch in batches)
         with self.progress.task("Measuring what errors cost", n_tokens) as advance:
             for number, batches in left.items():
                 rng = np.random.default_rng([self.options.seed, number])
-                measured = measure_curvature(graph, real, pieces, batches, rng, advance)
-                for name, curvature in measured.items():
-                    for side, new in vars(curvature).items():
+                measured = measure_hessian(graph, real, slices, batches, rng, advance)
+                for name, hessian in measured.items():
+                    for side, new in vars(hessian).items():
                         old = mean.setdefault(f"{name}.{side}", new)
                         old += (new - old) / (number + 1)
                 mean["rounds"] = np.array(number + 1)
-                self.checkpoint.save("curvature", mean)
+                self.checkpoint.save("hessian", mean)
         return {
-            piece.name: Curvature(mean[f"{piece.name}.inputs"], mean[f"{piece.name}.outputs"])
-            for piece in pieces
+            part.name: Hessian(mean[f"{part.name}.inputs"], mean[f"{part.name}.outputs"])
+            for part in slices
         }

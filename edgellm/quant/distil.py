@@ -14,9 +14,9 @@ from edgellm.graph.constants import Matrix
 from edgellm.graph.numerics import GROUP, Floats, Ints
 from edgellm.graph.tables import Reals
 from edgellm.quant.checkpoint import Arrays
-from edgellm.quant.curvature import softmax
 from edgellm.quant.gradients import Real, Tape, whole_rows
 from edgellm.quant.grid import ROW_SCALE_LIMIT, Grid, pad_columns
+from edgellm.quant.hessian import softmax
 from edgellm.simulator.reference import FloatPass
 
 # Adam moves a parameter by about its rate at each step. Noise makes that a random walk, so in runs

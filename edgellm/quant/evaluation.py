@@ -11,12 +11,12 @@ from edgellm.graph.numerics import LOGIT_BITS, Floats, Ints
 from edgellm.progress import SILENT, Progress
 from edgellm.quant.samples import Purpose, count_weights, sample_batches
 from edgellm.simulator import Simulator
-from edgellm.simulator.matrix_engine import numpy_product
+from edgellm.simulator.matrix_engine import numpy_matmul
 from edgellm.simulator.reference import FloatRun
 from edgellm.tokenizer import Tokenizer
 
 CHUNK_TOKENS = 512
-_BRIEF_PRODUCTS = 10**10  # numpy finishes this many before TVM has started
+_BRIEF_MACS = 10**10  # numpy finishes this many before TVM has started
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,8 @@ def evaluate(
     graph: Graph, reference: Graph, chunks: Chunks, progress: Progress = SILENT
 ) -> Evaluation:
     """Runs the quantised `graph` in the simulator, and `reference` in float."""
-    brief = count_weights(graph) * chunks.tokens.size < _BRIEF_PRODUCTS
-    simulator = Simulator(graph, chunks.tokens.shape[1], numpy_product if brief else None)
+    brief = count_weights(graph) * chunks.tokens.size < _BRIEF_MACS
+    simulator = Simulator(graph, chunks.tokens.shape[1], numpy_matmul if brief else None)
     float_run = FloatRun(reference)
     scores = []
     with progress.task("Comparing with the float model", len(chunks.tokens)) as advance:

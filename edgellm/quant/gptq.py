@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.graph.numerics import GROUP, Floats, Ints
-from edgellm.quant.curvature import Curvature
 from edgellm.quant.grid import LANDINGS, Grid, extremes, pad_columns, reciprocal
+from edgellm.quant.hessian import Hessian
 
 # Both covariances come from few samples, so they understate their quietest directions. This much of
 # the median pivot is added to each diagonal. The mean would not do: a few directions can be
@@ -61,31 +61,31 @@ def _upper_root(covariance: NDArray[Any]) -> NDArray[Any]:
     return np.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1]
 
 
-def _row_order(curvature: Curvature) -> tuple[Ints, NDArray[Any] | None]:
+def _row_order(hessian: Hessian) -> tuple[Ints, NDArray[Any] | None]:
     """The most important first, with the root of G in that order if all of G is known."""
-    rows = np.argsort(-curvature.row_weights, kind="stable")
-    if curvature.outputs.ndim == 1:
+    rows = np.argsort(-hessian.row_weights, kind="stable")
+    if hessian.outputs.ndim == 1:
         return rows, None
-    return rows, _upper_root(_damped(curvature.outputs[np.ix_(rows, rows)]))
+    return rows, _upper_root(_damped(hessian.outputs[np.ix_(rows, rows)]))
 
 
-def expected_divergence(weight: Floats, curvature: Curvature) -> float:
+def expected_divergence(weight: Floats, hessian: Hessian) -> float:
     """About what `round_with_feedback` would add to the KL in int4, at a fraction of its cost."""
-    feedback, (rows, root) = Feedback.of(curvature.inputs), _row_order(curvature)
-    row_costs = curvature.row_weights.astype(np.float64)
+    feedback, (rows, root) = Feedback.of(hessian.inputs), _row_order(hessian)
+    row_costs = hessian.row_weights.astype(np.float64)
     if root is not None:
         row_costs[rows] = np.diagonal(root) ** 2 * row_costs.mean() / (1 + _DAMPING)
-    group_costs = feedback.costs.reshape(-1, GROUP).sum(axis=1) * curvature.column_weights.mean()
-    peaks = np.abs(pad_columns(weight)).reshape(len(weight), -1, GROUP).max(axis=2)
-    noise = (peaks[:, feedback.order[::GROUP] // GROUP].astype(np.float64) / 8) ** 2 / 12
+    group_costs = feedback.costs.reshape(-1, GROUP).sum(axis=1) * hessian.column_weights.mean()
+    absmaxes = np.abs(pad_columns(weight)).reshape(len(weight), -1, GROUP).max(axis=2)
+    noise = (absmaxes[:, feedback.order[::GROUP] // GROUP].astype(np.float64) / 8) ** 2 / 12
     return float(row_costs @ noise @ group_costs) / (1 + _DAMPING) / 2
 
 
 def round_with_feedback(
-    weight: Floats, curvature: Curvature, grid: Grid
+    weight: Floats, hessian: Hessian, grid: Grid
 ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
     """The values and sub-scales of some rows. `grid` is for those rows alone."""
-    feedback, (rows, root) = Feedback.of(curvature.inputs), _row_order(curvature)
+    feedback, (rows, root) = Feedback.of(hessian.inputs), _row_order(hessian)
     n_rows, size = len(weight), _MAX_BLOCK_ROWS
     if root is not None:
         size = min(-(-n_rows // _ROW_BLOCKS), size)

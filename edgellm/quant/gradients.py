@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from edgellm.graph import Graph, ops
 from edgellm.graph.numerics import Floats, Ints
 from edgellm.graph.ops import Op, Rows, View
-from edgellm.graph.ops.attention import grouped_product
+from edgellm.graph.ops.attention import grouped_matmul
 from edgellm.graph.ops.base import merge_heads, split_heads
 from edgellm.simulator.reference import FloatPass
 
@@ -143,7 +143,7 @@ def _norm(op: ops.Norm, tape: Tape, gradient: Floats) -> None:
 
 @_backward.register
 def _rope(op: ops.Rope, tape: Tape, gradient: Floats) -> None:
-    """The transpose of a turn is the opposite turn."""
+    """The transpose of a rotation is the opposite rotation."""
     opposite = FloatPass(tape.graph, tape.rows, {}, lambda name: -tape.real(name))
     opposite.tensors[op.out] = gradient
     tape.add(op.x, replace(op, x=op.view).run_float(opposite))
@@ -186,11 +186,11 @@ def _attention(op: ops.Attention, tape: Tape, gradient: Floats) -> None:
     weights, gradient = tape.attention.pop(op.out), by_head(gradient)
     keys, values = tape.output(op.keys.tensor), tape.output(op.values.tensor)[..., : op.v_dim]
     tape.add(op.values, over_rows(weights, gradient, values.shape[1]))
-    scores = grouped_product(gradient, values.swapaxes(2, 3))
+    scores = grouped_matmul(gradient, values.swapaxes(2, 3))
     scores -= np.vecdot(gradient, by_head(tape.output(op.out)))[..., None]
     scores *= weights
     q, scale = by_head(tape.read(op.q)), np.float32(op.scale)
     if op.softcap:
-        scores *= 1 - np.tanh(grouped_product(q, keys.swapaxes(2, 3)) * (scale / op.softcap)) ** 2
-    tape.add(op.q, merge_heads(grouped_product(scores, keys).swapaxes(1, 2)) * scale)
+        scores *= 1 - np.tanh(grouped_matmul(q, keys.swapaxes(2, 3)) * (scale / op.softcap)) ** 2
+    tape.add(op.q, merge_heads(grouped_matmul(scores, keys).swapaxes(1, 2)) * scale)
     tape.add(op.keys, over_rows(scores, q, keys.shape[1]) * scale)

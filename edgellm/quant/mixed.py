@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from edgellm.graph.constants import Constant, WeightType
 from edgellm.model import Model
 from edgellm.quant.options import QuantOptions, named_types, typed_graph
-from edgellm.quant.pieces import pieces_of
+from edgellm.quant.slices import slices_of
 
 Sizer = Callable[[Mapping[str, Constant]], int]
 
@@ -23,8 +23,8 @@ def choose_types(
 
     # Stacking decides a few bytes, so sizes rank the tensors and the real graph has the last word.
     sizes = dict.fromkeys(gains, 0)
-    for piece in pieces_of(typed_graph(model, options, types), model.spec):
-        sizes[piece.tensor] += piece.size_bytes
+    for part in slices_of(typed_graph(model, options, types), model.spec):
+        sizes[part.tensor] += part.size_bytes
     free = [name for name in gains if name not in types]
     for name in sorted(free, key=lambda name: -gains[name] / sizes[name]):
         if weight_bytes(constants({name: "int8"})) <= budget:

@@ -15,23 +15,23 @@ from edgellm.model import Model
 from edgellm.progress import SILENT, Progress
 from edgellm.quant.calibration import Calibration
 from edgellm.quant.checkpoint import Arrays, Checkpoint
-from edgellm.quant.curvature import Curvature
-from edgellm.quant.drift import Drift
+from edgellm.quant.compensation import ErrorCompensation
 from edgellm.quant.evaluation import evaluate, fresh_chunks
 from edgellm.quant.gptq import round_with_feedback
 from edgellm.quant.grid import Grid, relative_error, round_to_nearest
+from edgellm.quant.hessian import Hessian
 from edgellm.quant.mixed import Sizer, choose_types
 from edgellm.quant.options import QuantOptions, matrix_tensors, shape_graph, typed_graph
-from edgellm.quant.pieces import Piece, by_constant, pieces_of
 from edgellm.quant.samples import affordable_samples, count_weights, sample_length
 from edgellm.quant.search import Search
+from edgellm.quant.slices import WeightSlice, by_constant, slices_of
 from edgellm.quant.training import distil
 from edgellm.quant.transforms import Skipped
 
 _REPORT_SAMPLES, _REPORT_LENGTH = 16, 128
 
-# From a constant's name and pieces, to its matrix and the error of each piece.
-Rounder = Callable[[str, list[Piece]], tuple[Matrix, list[float]]]
+# From a constant's name and slices, to its matrix and the error of each slice.
+Rounder = Callable[[str, list[WeightSlice]], tuple[Matrix, list[float]]]
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ class Quantised:
 class _Rounded:
     graph: Graph
     matrices: dict[str, Matrix] = field(default_factory=dict)
-    errors: dict[Piece, float] = field(default_factory=dict)
+    errors: dict[WeightSlice, float] = field(default_factory=dict)
     norms: dict[str, Floats] = field(default_factory=dict)  # in place of the graph's own
     applied: dict[str, int] = field(default_factory=dict)
     skipped: dict[Skipped, int] = field(default_factory=dict)
 
     def as_arrays(self) -> Arrays:
         """The matrices and their errors."""
-        arrays = {f"error/{piece.name}": np.array(error) for piece, error in self.errors.items()}
+        arrays = {f"error/{each.name}": np.array(error) for each, error in self.errors.items()}
         for name, matrix in self.matrices.items():
             parts = vars(matrix).items()
             arrays |= {f"{key}/{name}": np.asarray(part) for key, part in parts if part is not None}
@@ -59,7 +59,7 @@ class _Rounded:
 
     @classmethod
     def from_arrays(cls, model: Model, graph: Graph, arrays: Arrays) -> "_Rounded":
-        pieces = pieces_of(graph, model.spec)
+        slices = slices_of(graph, model.spec)
         matrices = {
             name: Matrix(
                 arrays[f"values/{name}"],
@@ -67,9 +67,9 @@ class _Rounded:
                 arrays[f"row_scales/{name}"],
                 int(arrays[f"exponent/{name}"]),
             )
-            for name in by_constant(pieces)
+            for name in by_constant(slices)
         }
-        return cls(graph, matrices, {p: float(arrays[f"error/{p.name}"]) for p in pieces})
+        return cls(graph, matrices, {p: float(arrays[f"error/{p.name}"]) for p in slices})
 
     def integer_graph(self) -> Graph:
         graph = self.graph
@@ -142,30 +142,30 @@ def _quick(
     gains = dict.fromkeys(matrix_tensors(reference), 1.0)
     graph = typed_graph(model, options, choose_types(model, options, gains, weight_bytes))
 
-    def rounder(name: str, stack: list[Piece]) -> tuple[Matrix, list[float]]:
+    def rounder(name: str, stack: list[WeightSlice]) -> tuple[Matrix, list[float]]:
         real = graph.reals[name]()
         matrix = round_to_nearest(real, stack[0].whole.encoding)
-        return matrix, [relative_error(real, matrix, piece.rows) for piece in stack]
+        return matrix, [relative_error(real, matrix, each.rows) for each in stack]
 
     return _round(model, graph, rounder, progress)
 
 
 def _calibrated(calibration: Calibration, weight_bytes: Sizer) -> _Rounded:
     options, progress = calibration.options, calibration.progress
-    search = Search(calibration.model, calibration.graph, calibration.curvatures())
+    search = Search(calibration.model, calibration.graph, calibration.hessians())
     search.run(options, progress)
     model = search.model
     types = choose_types(model, options, search.tensor_costs(), weight_bytes)
     graph = typed_graph(model, options, types)
-    drift = Drift(graph, calibration.refit_batches())
+    compensation = ErrorCompensation(graph, calibration.refit_batches())
 
-    def rounder(name: str, stack: list[Piece]) -> tuple[Matrix, list[float]]:
-        curvatures = [search.curvatures[piece.name] for piece in stack]
-        row_costs = np.concatenate([c.row_weights * c.column_weights.sum() for c in curvatures])
-        drift.matrices[name], errors = _round_stack(
-            drift.target(name, row_costs), stack, curvatures
+    def rounder(name: str, stack: list[WeightSlice]) -> tuple[Matrix, list[float]]:
+        hessians = [search.hessians[each.name] for each in stack]
+        row_costs = np.concatenate([h.row_weights * h.column_weights.sum() for h in hessians])
+        compensation.matrices[name], errors = _round_stack(
+            compensation.target(name, row_costs), stack, hessians
         )
-        return drift.matrices[name], errors
+        return compensation.matrices[name], errors
 
     arrays = calibration.checkpoint.stage(
         "rounded weights", lambda: _round(model, graph, rounder, progress).as_arrays()
@@ -175,10 +175,10 @@ def _calibrated(calibration: Calibration, weight_bytes: Sizer) -> _Rounded:
 
 
 def _round_stack(
-    real: Floats, stack: list[Piece], curvatures: list[Curvature]
+    real: Floats, stack: list[WeightSlice], hessians: list[Hessian]
 ) -> tuple[Matrix, list[float]]:
     grid = Grid.with_headroom(real, stack[0].whole.encoding)
-    pairs = list(zip((piece.rows for piece in stack), curvatures, strict=True))
+    pairs = list(zip((each.rows for each in stack), hessians, strict=True))
     parts = [round_with_feedback(real[rows], cost, grid.part(rows)) for rows, cost in pairs]
     values, sub_scales = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     matrix = grid.matrix(values, sub_scales if grid.sub_scale_limit else None)
@@ -190,7 +190,7 @@ def _round(model: Model, graph: Graph, rounder: Rounder, progress: Progress) -> 
     """One matrix at a time, in the order of their first use."""
     rounded = _Rounded(graph)
     with progress.task("Rounding the weights", count_weights(graph)) as advance:
-        for name, stack in by_constant(pieces_of(graph, model.spec)).items():
+        for name, stack in by_constant(slices_of(graph, model.spec)).items():
             rounded.matrices[name], errors = rounder(name, stack)
             rounded.errors |= dict(zip(stack, errors, strict=True))
             advance(math.prod(graph.constants[name].shape))
@@ -205,13 +205,13 @@ def _distil(rounded: _Rounded, calibration: Calibration) -> None:
         rounded.skipped[Skipped("distillation", "it did not lower the error")] = 1
 
 
-def _tensor_report(errors: dict[Piece, float]) -> list[dict[str, Any]]:
+def _tensor_report(errors: dict[WeightSlice, float]) -> list[dict[str, Any]]:
     total = sum(errors.values()) or 1
     rows: dict[str, dict[str, Any]] = {}
-    for piece, error in errors.items():
-        empty = {"name": piece.tensor, "type": piece.whole.encoding, "bytes": 0, "error_share": 0}
-        row = rows.setdefault(piece.tensor, empty)
-        row["bytes"] += piece.size_bytes
+    for each, error in errors.items():
+        empty = {"name": each.tensor, "type": each.whole.encoding, "bytes": 0, "error_share": 0}
+        row = rows.setdefault(each.tensor, empty)
+        row["bytes"] += each.size_bytes
         row["error_share"] += error / total
     return list(rows.values())
 

@@ -14,25 +14,25 @@ from edgellm.graph.numerics import Floats
 from edgellm.model import Model
 from edgellm.progress import Progress
 from edgellm.quant import transforms
-from edgellm.quant.curvature import Curvature
 from edgellm.quant.gptq import expected_divergence
+from edgellm.quant.hessian import Hessian
 from edgellm.quant.options import QuantOptions
-from edgellm.quant.pieces import Piece, by_constant, pieces_of
+from edgellm.quant.slices import WeightSlice, by_constant, slices_of
 from edgellm.quant.transforms import Skipped, Transform
 
 
 class Search:
-    """`model`, `curvatures` and `costs` follow the transforms that have been kept."""
+    """`model`, `hessians` and `costs` follow the transforms that have been kept."""
 
-    def __init__(self, model: Model, graph: Graph, curvatures: dict[str, Curvature]) -> None:
-        self.model, self.curvatures = model, curvatures
+    def __init__(self, model: Model, graph: Graph, hessians: dict[str, Hessian]) -> None:
+        self.model, self.hessians = model, hessians
         self.applied: Counter[str] = Counter()
         self.skipped: Counter[Skipped] = Counter()
-        self._pieces = pieces_of(graph, model.spec)
+        self._slices = slices_of(graph, model.spec)
         self._weights: dict[str, Floats] = {}
-        for name, stack in by_constant(self._pieces).items():
+        for name, stack in by_constant(self._slices).items():
             real = graph.reals[name]()
-            self._weights |= {piece.name: real[piece.rows] for piece in stack}
+            self._weights |= {part.name: real[part.rows] for part in stack}
         self._costs: dict[str, float] = {}
 
     def run(self, options: QuantOptions, progress: Progress) -> None:
@@ -47,9 +47,9 @@ class Search:
 
     def tensor_costs(self) -> dict[str, float]:
         """The KL expected of each tensor in int4."""
-        costs = dict.fromkeys((piece.tensor for piece in self._pieces), 0.0)
-        for piece in self._pieces:
-            costs[piece.tensor] += self._cost(piece)
+        costs = dict.fromkeys((part.tensor for part in self._slices), 0.0)
+        for part in self._slices:
+            costs[part.tensor] += self._cost(part)
         return costs
 
     def _candidates(self, options: QuantOptions) -> Iterator[Transform | Skipped]:
@@ -60,34 +60,34 @@ class Search:
         yield from transforms.sort_ffn(self.model, self._profile)
 
     def _try(self, transform: Transform) -> None:
-        pieces = [piece for piece in self._pieces if transform.touches(piece.tensor)]
-        costs = {p.name: expected_divergence(*self._transformed(p, transform)) for p in pieces}
-        if sum(costs.values()) >= sum(map(self._cost, pieces)):
+        slices = [part for part in self._slices if transform.touches(part.tensor)]
+        costs = {p.name: expected_divergence(*self._transformed(p, transform)) for p in slices}
+        if sum(costs.values()) >= sum(map(self._cost, slices)):
             self.skipped[Skipped(transform.kind, "it would not lower the error")] += 1
             return
-        for piece in pieces:
-            weight, curvature = self._transformed(piece, transform)
-            self._weights[piece.name], self.curvatures[piece.name] = weight, curvature
+        for part in slices:
+            weight, hessian = self._transformed(part, transform)
+            self._weights[part.name], self.hessians[part.name] = weight, hessian
         self._costs |= costs
         self.model = transform.model(self.model)
         self.applied[transform.kind] += 1
 
-    def _transformed(self, piece: Piece, transform: Transform) -> tuple[Floats, Curvature]:
+    def _transformed(self, part: WeightSlice, transform: Transform) -> tuple[Floats, Hessian]:
         return (
-            transform.weight(piece.tensor, self._weights[piece.name]),
-            transform.curvature(piece.tensor, self.curvatures[piece.name]),
+            transform.weight(part.tensor, self._weights[part.name]),
+            transform.hessian(part.tensor, self.hessians[part.name]),
         )
 
-    def _cost(self, piece: Piece) -> float:
-        if (name := piece.name) not in self._costs:
-            self._costs[name] = expected_divergence(self._weights[name], self.curvatures[name])
+    def _cost(self, part: WeightSlice) -> float:
+        if (name := part.name) not in self._costs:
+            self._costs[name] = expected_divergence(self._weights[name], self.hessians[name])
         return self._costs[name]
 
     def _profile(self, tensors: list[str]) -> tuple[Floats, Floats]:
         power, costs = [], []
-        for piece in self._pieces:
-            if piece.tensor in tensors:
-                curvature, weight = self.curvatures[piece.name], self._weights[piece.name]
-                power.append(curvature.row_weights @ weight**2 * curvature.column_weights.sum())
-                costs.append(curvature.column_weights * curvature.row_weights.sum())
+        for part in self._slices:
+            if part.tensor in tensors:
+                hessian, weight = self.hessians[part.name], self._weights[part.name]
+                power.append(hessian.row_weights @ weight**2 * hessian.column_weights.sum())
+                costs.append(hessian.column_weights * hessian.row_weights.sum())
         return np.sum(power, axis=0), np.sum(costs, axis=0)

@@ -11,8 +11,8 @@ from edgellm.graph import Graph
 from edgellm.graph.constants import Matrix
 from edgellm.graph.numerics import Ints
 from edgellm.quant.calibration import Calibration
-from edgellm.quant.curvature import small_batches
 from edgellm.quant.distil import Student
+from edgellm.quant.hessian import small_batches
 from edgellm.quant.samples import Purpose, count_weights, sample_length
 
 # The time taken is about the tokens times the weights, so large models get fewer tokens.

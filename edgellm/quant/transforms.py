@@ -12,7 +12,7 @@ import numpy as np
 from edgellm.bundle import RESIDUAL_ROTATION
 from edgellm.graph.numerics import Floats, Ints
 from edgellm.model import Model
-from edgellm.quant.curvature import Curvature
+from edgellm.quant.hessian import Hessian
 from edgellm.spec import AttentionSpec, LayerSpec, ModelSpec, NormSpec
 
 _WRITERS = ("attn.out", "conv.out", "ffn.down")
@@ -21,11 +21,11 @@ _SCALE_LIMIT = 8  # no channel is stretched or shrunk by more, as activations mu
 
 @dataclass(frozen=True)
 class Basis:
-    """Scales a vector's entries, reorders them, and then turns each run of len(turn) of them."""
+    """Scales a vector's entries, reorders them and rotates each run of len(rotation) of them."""
 
     scales: Floats | None = None
     order: Ints | None = None
-    turn: Floats | None = None  # orthogonal
+    rotation: Floats | None = None  # orthogonal
 
     @property
     def dual(self) -> "Basis":
@@ -38,17 +38,19 @@ class Basis:
             x = (x.T * self.scales).T
         if self.order is not None:
             x = x[self.order]
-        if self.turn is not None:
-            size = len(self.turn)
-            x = (self.turn @ x.reshape(len(x) // size, size, -1)).reshape(x.shape)
+        if self.rotation is not None:
+            size = len(self.rotation)
+            x = (self.rotation @ x.reshape(len(x) // size, size, -1)).reshape(x.shape)
         return x
 
     def covariance(self, of: Floats) -> Floats:
         """Of a whole matrix, or of only its diagonal."""
         if of.ndim == 2:
             return np.ascontiguousarray(self(self(of).T))
-        scales, turn = (None if part is None else part**2 for part in (self.scales, self.turn))
-        return Basis(scales, self.order, turn)(of)
+        scales, rotation = (
+            None if part is None else part**2 for part in (self.scales, self.rotation)
+        )
+        return Basis(scales, self.order, rotation)(of)
 
 
 _SAME = Basis()
@@ -70,9 +72,9 @@ class Transform:
         values = self.outputs.get(tensor, _SAME)(values)
         return np.ascontiguousarray(self.inputs.get(tensor, _SAME).dual(values.T).T)
 
-    def curvature(self, tensor: str, of: Curvature) -> Curvature:
+    def hessian(self, tensor: str, of: Hessian) -> Hessian:
         outputs = self.outputs.get(tensor, _SAME).dual.covariance(of.outputs)
-        return Curvature(self.inputs.get(tensor, _SAME).covariance(of.inputs), outputs)
+        return Hessian(self.inputs.get(tensor, _SAME).covariance(of.inputs), outputs)
 
     def model(self, model: Model) -> Model:
         """It reads no weights until the new model does."""
@@ -96,31 +98,31 @@ ColumnProfile = Callable[[list[str]], tuple[Floats, Floats]]
 
 
 def rotate_residual(model: Model, seed: int, keep_hidden: bool) -> Transform | Skipped:
-    """Each norm's gain moves into the matrices that read it, and the whole stream turns."""
+    """Each norm's gain moves into the matrices that read it, and the whole stream rotates."""
     kind, spec = RESIDUAL_ROTATION, model.spec
     if reason := _residual_obstacle(spec, keep_hidden):
         return Skipped(kind, reason)
-    turn = Basis(turn=_orthogonal(spec.dim, [seed, 0]))
+    rotation = Basis(rotation=_orthogonal(spec.dim, [seed, 0]))
     outputs: dict[str, Basis] = {}
-    inputs, vectors = {"embed.weight": turn}, {}
+    inputs, vectors = {"embed.weight": rotation}, {}
     for name, norm, readers in [*_stream_norms(model), ("final_norm", spec.final_norm, ["head"])]:
         gain = _gain(model, name, norm)
         if np.abs(gain).min() < 1e-6:
             return Skipped(kind, "a norm switches a channel off")
         vectors[f"{name}.weight"] = np.full_like(gain, not norm.unit_offset)
         inputs |= {
-            f"{reader}.weight": replace(turn, scales=np.reciprocal(gain)) for reader in readers
+            f"{reader}.weight": replace(rotation, scales=np.reciprocal(gain)) for reader in readers
         }
     for index in range(len(spec.layers)):
         for name in _WRITERS:
-            outputs |= _with_bias(f"layers.{index}.{name}", turn)
+            outputs |= _with_bias(f"layers.{index}.{name}", rotation)
     return Transform(kind, outputs, inputs, vectors)
 
 
 def _residual_obstacle(spec: ModelSpec, keep_hidden: bool) -> str | None:
     norms = [spec.final_norm, *(layer.norm for layer in spec.layers)]
     if keep_hidden:
-        return "scoring returns the hidden rows, which it would turn"
+        return "scoring returns the hidden rows, which it would rotate"
     if spec.tied_head:
         return "the tied head would have to be stored apart from the embedding"
     if spec.embed_norm or any(layer.post_norm for layer in spec.layers):
@@ -133,7 +135,7 @@ def _residual_obstacle(spec: ModelSpec, keep_hidden: bool) -> str | None:
 
 
 def rotate_values(model: Model, seed: int) -> Iterator[Transform | Skipped]:
-    """Turns every head's values, and turns them back in the output projection."""
+    """Rotates every head's values, and rotates them back in the output projection."""
     kind = "value rotation"
     for index, layer in _own_layers(model.spec):
         if not isinstance(mixer := layer.mixer, AttentionSpec):
@@ -145,9 +147,12 @@ def rotate_values(model: Model, seed: int) -> Iterator[Transform | Skipped]:
         elif not _used_alike(model.spec, index):
             yield Skipped(kind, _SHARED_DIFFERENTLY)
         else:
-            turn, prefix = Basis(turn=_orthogonal(mixer.v_dim, [seed, 1, index])), f"layers.{index}"
-            outputs = _with_bias(f"{prefix}.attn.v", turn)
-            yield Transform(kind, outputs, {f"{prefix}.attn.out.weight": turn})
+            rotation, prefix = (
+                Basis(rotation=_orthogonal(mixer.v_dim, [seed, 1, index])),
+                f"layers.{index}",
+            )
+            outputs = _with_bias(f"{prefix}.attn.v", rotation)
+            yield Transform(kind, outputs, {f"{prefix}.attn.out.weight": rotation})
 
 
 def balance_norms(model: Model, profile: ColumnProfile) -> Iterator[Transform | Skipped]:

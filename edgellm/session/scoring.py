@@ -91,7 +91,7 @@ def score(
         scored = [(choice, sums[number, index]) for index, choice in enumerate(choices)]
         return tuple(sorted(scored, key=lambda pair: -pair[1]))
 
-    meaningful = {} if export.hidden_is_turned else hidden
+    meaningful = {} if export.hidden_is_rotated else hidden
     return [
         QuestionScore(text, asked[number], meaningful.get(number), own.get(number), ranked(number))
         for number, text in enumerate(questions)

@@ -1,4 +1,4 @@
-"""The simulator's integer matrix products: compiled by TVM, or through numpy with the same bits."""
+"""The simulator's integer matmuls: compiled by TVM, or through numpy with the same bits."""
 
 import os
 import sys
@@ -24,8 +24,8 @@ _NUMPY_WEIGHTS = 1 << 18  # how many weights numpy widens at a time
 
 def choose_engine() -> Engine:
     """TVM where it is installed, unless EDGELLM_ENGINE says otherwise."""
-    available: dict[str, Engine] = {"tvm": tvm_product} if find_spec("tvm") else {}
-    available["numpy"] = numpy_product
+    available: dict[str, Engine] = {"tvm": tvm_matmul} if find_spec("tvm") else {}
+    available["numpy"] = numpy_matmul
     name = os.environ.get("EDGELLM_ENGINE") or next(iter(available))
     if name not in available:
         raise InputError(
@@ -34,7 +34,7 @@ def choose_engine() -> Engine:
     return available[name]
 
 
-def numpy_product(matrix: Matrix, rows: slice, activations: Ints) -> Ints:
+def numpy_matmul(matrix: Matrix, rows: slice, activations: Ints) -> Ints:
     """Every sum fits 32 bits, so float64 is exact in any order."""
     x = activations.astype(np.float64)
     step = max(_NUMPY_WEIGHTS // x.shape[1], 1)
@@ -45,7 +45,7 @@ def numpy_product(matrix: Matrix, rows: slice, activations: Ints) -> Ints:
     return np.concatenate(sums, axis=1).astype(np.int64)
 
 
-def tvm_product(matrix: Matrix, rows: slice, activations: Ints) -> Ints:
+def tvm_matmul(matrix: Matrix, rows: slice, activations: Ints) -> Ints:
     values = matrix.values[rows]
     (n_tokens, columns), n_rows = activations.shape, len(values)
     if matrix.sub_scales is None:

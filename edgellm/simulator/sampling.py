@@ -1,7 +1,8 @@
 """Picks tokens and gives log-probabilities from fixed-point logits, with the device's bits.
 
-A logit over the temperature, in base 2, is a whole octave and a fraction. The fraction gives a
-15-bit mass. Only the top 28 octaves count, so every sum is an exact integer.
+A logit over the temperature, in base 2, is a whole number and a fraction. The whole number picks a
+log-sum-exp bucket, and 2^fraction has 15 bits. Only the top 28 buckets count, so every sum is an
+exact integer.
 """
 
 import math
@@ -74,7 +75,7 @@ class Sampler:
             row[recent] = np.maximum(row[recent] * factors >> 16, -INT32_MAX)
         if not temperature:
             return int(row.argmax())
-        depths, _, weights = _weigh(row, temperature, exp2)
+        depths, _, weights = _softmax_weights(row, temperature, exp2)
         order = _best(row, top_k or MAX_TOP_K)
         if not top_k:  # the tokens outside the best follow in id order
             order = np.concatenate([order, np.delete(np.arange(len(row)), order)])
@@ -84,7 +85,7 @@ class Sampler:
             limit = (total >> 16) * top_p
             if (last := int(np.searchsorted(running, limit))) < MAX_TOP_K:
                 total = int(running[last])
-            else:  # past the best, the nucleus grows by whole octaves
+            else:  # past the best, the nucleus grows by whole buckets
                 depth = next(d for d in range(_DEPTH) if weights[depths <= d].sum() >= limit)
                 running = np.cumsum(np.where(depths <= depth, weights, 0)[order])
                 total = int(running[-1])
@@ -94,7 +95,7 @@ class Sampler:
 
 def logprobs(logits: ArrayLike, tokens: ArrayLike, exp2: ArrayLike) -> Ints:
     """The natural log-probabilities of some tokens, in the fixed point of the logits."""
-    depths, below, weights = _weigh(np.asarray(logits).astype(np.int64), ONE, exp2)
+    depths, below, weights = _softmax_weights(np.asarray(logits).astype(np.int64), ONE, exp2)
     total = int(weights.sum())
     dropped = total.bit_length() - 15
     table, total_below = np.asarray(exp2, np.int64), 0
@@ -106,12 +107,16 @@ def logprobs(logits: ArrayLike, tokens: ArrayLike, exp2: ArrayLike) -> Ints:
     return np.clip((log2 * _LN_2) >> 16, -INT32_MAX, 0)
 
 
-def _weigh(logits: Ints, temperature: int, exp2: ArrayLike) -> tuple[Ints, Ints, Ints]:
-    """Octaves below the top one, distance below the octave's end, and weight."""
+def _softmax_weights(logits: Ints, temperature: int, exp2: ArrayLike) -> tuple[Ints, Ints, Ints]:
+    """Buckets below the top one, distance below the bucket's end, and weight."""
     scaled = logits * (_LOG2_E // temperature)
     depths, below = (scaled.max() >> 31) - (scaled >> 31), ~(scaled >> 15) & 65535
-    masses = lookup(np.asarray(exp2, np.int64), below)
-    return depths, below, np.where(depths < _DEPTH, masses << np.maximum(_DEPTH - 1 - depths, 0), 0)
+    exp_scores = lookup(np.asarray(exp2, np.int64), below)
+    return (
+        depths,
+        below,
+        np.where(depths < _DEPTH, exp_scores << np.maximum(_DEPTH - 1 - depths, 0), 0),
+    )
 
 
 def _best(logits: Ints, count: int) -> Ints:

@@ -179,13 +179,13 @@ class Info:
         """Raises ValueError for anything but this version's layout. Later additions are ignored."""
         layout = struct.Struct("<IQi11I")
         if len(data) < layout.size:
-            raise ValueError("its greeting is too short")
+            raise ValueError("its HELLO reply is too short")
         version, mask, *numbers, unit = layout.unpack_from(data)
         if version != PROTOCOL_VERSION:
             raise ValueError(f"it speaks protocol {version}, and this is {PROTOCOL_VERSION}")
         names = data[layout.size :].partition(b"\0")[0].decode("latin-1")
         if not names.isprintable() or len(names.split()) != 3:
-            raise ValueError("its greeting does not name a model and a board")
+            raise ValueError("its HELLO reply does not name a model and a board")
         commands = frozenset(command for command in Command if mask >> command & 1)
         fields: list[Any] = [commands, *numbers, TickUnit(unit), *names.split()]
         rest = data[layout.size + len(names) // 4 * 4 + 4 :].partition(b"\0")[0].decode("latin-1")

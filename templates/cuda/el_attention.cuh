@@ -1,7 +1,8 @@
 /* Attention. A block of threads takes one head of one row.
  *
- * Blocks of 32 keys are independent, so each warp weighs and sums one of them, with a lane for each
- * key. Only their merge rounds, and so only that goes in order, with a thread for each dimension.
+ * Blocks of 32 keys are independent, so each warp takes the softmax and P.V of one, with a lane
+ * for each key. Only their merge rounds, and so only that goes in order, with a thread for each
+ * dimension.
  */
 #ifndef EL_ATTENTION_CUH
 #define EL_ATTENTION_CUH
@@ -25,7 +26,7 @@ struct __align__(8) el_query_entry {
 struct el_key_block {
     const uint8_t *values[EL_KEY_BLOCK]; /* each slot's first entry */
     int32_t scores[EL_KEY_BLOCK], weights[EL_KEY_BLOCK];
-    el_weighing found;
+    el_softmax_stats found;
     int32_t sums[EL_MOST_V_DIM];
 };
 
@@ -64,8 +65,8 @@ static __device__ void el_gpu_load_query(el_head_reader *r, const el_view *view,
     const el_attention_params *p = r->p;
     const int32_t *row = el_row(r->pass, view, r->row);
     const int32_t *x = row + view->start + r->head * p->keys->dim;
-    const int32_t bits = el_crew_magnitude(x, p->keys->dim), drop = 30 - p->query_bits;
-    EL_SHARE(el_crew, i, p->keys->dim) {
+    const int32_t bits = el_block_magnitude(x, p->keys->dim), drop = 30 - p->query_bits;
+    EL_SHARE(el_thread_block, i, p->keys->dim) {
         const int32_t high = el_shift_up(x[i], 30 - bits) >> 15;
         query[i].value = (int16_t)((high * p->scale + (1 << (drop - 1))) >> drop);
         query[i].offset = el_entry_offset(p->keys, i);
@@ -98,15 +99,15 @@ static __device__ void el_gpu_read_block(const el_head_reader *r, const el_query
         score = block->scores[lane];
     }
 
-    el_weighing found;
+    el_softmax_stats found;
     found.best = el_warp::reduce(score, el_most());
     found.largest = el_warp::reduce(value.scale >> 8, el_most());
     const int16_t *exp2 = (const int16_t *)el_constant(r->pass, p->exp2);
-    const int32_t mass = inside ? el_mass(exp2, found.best, score) : 0;
+    const int32_t exp_score = inside ? el_exp_score(exp2, found.best, score) : 0;
     const int32_t factor = ((value.scale & 255) << el_unit_bits(p->values)) >>
                            el_amount(found.largest - (value.scale >> 8));
-    found.total = el_warp::reduce((uint32_t)mass, el_sum());
-    block->weights[lane] = (int16_t)((mass * factor + (1 << 14)) >> 15);
+    found.total = el_warp::reduce((uint32_t)exp_score, el_sum());
+    block->weights[lane] = (int16_t)((exp_score * factor + (1 << 14)) >> 15);
     block->values[lane] = value.entries;
     if (lane == 0) {
         block->found = found;
@@ -127,7 +128,7 @@ static __device__ void el_gpu_read_block(const el_head_reader *r, const el_query
 /* A thread reads back only those of the running sums that it wrote. */
 static __device__ void el_gpu_merge(el_head_reader *r, const el_key_block *block)
 {
-    const el_weighing found = block->found;
+    const el_softmax_stats found = block->found;
     if (EL_MAY_MASK && found.best == EL_MASKED) {
         return;
     }
@@ -137,7 +138,7 @@ static __device__ void el_gpu_merge(el_head_reader *r, const el_key_block *block
     const int32_t keep = el_amount(joint - r->sum_exponent);
     const int32_t drop = el_amount(joint - exponent + r->headroom);
     r->sum_exponent = joint;
-    EL_SHARE(el_crew, i, r->p->v_dim) {
+    EL_SHARE(el_thread_block, i, r->p->v_dim) {
         r->sums[i] = (r->sums[i] >> keep) + (block->sums[i] >> drop);
     }
 }
@@ -173,12 +174,12 @@ static __device__ int32_t el_gpu_attend(el_head_reader *r, el_head_room *room, i
     r->sum_exponent = r->total_exponent = EL_NOTHING;
     r->total = 0;
     r->sums = room->sums;
-    EL_SHARE(el_crew, i, p->v_dim) {
+    EL_SHARE(el_thread_block, i, p->v_dim) {
         r->sums[i] = out[i] = 0;
     }
 
     if (pinned) {
-        r->origin = el_least(r->place.position, pinned + p->reach.window - 1u);
+        r->origin = el_least(r->place.position, pinned + p->mask.window - 1u);
         el_gpu_read_keys(r, room, &p->pinned_q, 0, pinned);
     }
     r->origin = r->place.position;
@@ -190,13 +191,13 @@ static __device__ int32_t el_gpu_attend(el_head_reader *r, el_head_room *room, i
         const int32_t sink = ((const int32_t *)el_constant(r->pass, p->sinks))[r->head];
         const int16_t *exp2 = (const int16_t *)el_constant(r->pass, p->exp2);
         if (sink != EL_MASKED) {
-            el_add_to_total(r, (uint32_t)el_mass(exp2, sink, sink), sink >> EL_SCORE_BITS);
+            el_add_to_total(r, (uint32_t)el_exp_score(exp2, sink, sink), sink >> EL_SCORE_BITS);
         }
     }
 
     const int32_t extra = el_bit_length(r->total) - 15;
     const int32_t reciprocal = (int32_t)(((1u << 29) - 1u) / (r->total >> extra));
-    EL_SHARE(el_crew, i, p->v_dim) {
+    EL_SHARE(el_thread_block, i, p->v_dim) {
         out[i] = el_mul_q16(r->sums[i], reciprocal);
     }
     const int32_t exponent = r->sum_exponent - r->total_exponent + r->headroom;
@@ -216,7 +217,7 @@ el_attention_kernel(const el_attention_params *p, const el_pass *pass)
     r.key_head = r.head / p->key_share;
     r.value_head = r.head / p->value_share;
     r.place = el_place_of(pass, r.row);
-    r.span = el_span_of(&p->reach, pass, &r.place);
+    r.span = el_span_of(&p->mask, pass, &r.place);
     int32_t *out = el_row(pass, &p->out.view, r.row) + EL_HEADER;
     const int32_t exponent = el_gpu_attend(&r, &room, out + r.head * p->v_dim);
     if (threadIdx.x == 0) {
@@ -236,7 +237,7 @@ static __device__ void el_gpu_join_heads(const el_attention_params *p, const el_
     }
     joint = el_warp::reduce(joint, el_most());
     int32_t *out = el_open_row(pass, &p->out.view, row, joint);
-    EL_SHARE(el_crew, i, width) {
+    EL_SHARE(el_thread_block, i, width) {
         out[i] >>= el_amount(joint - exponents[i / v_dim]);
     }
 }

@@ -1,4 +1,4 @@
-/* One group of a matrix's row times 32 activations: the leaves of the kernels in products.cuh. */
+/* One group of a matrix's row times 32 activations: the leaves of the kernels in matmul.cuh. */
 #ifndef EL_DOT_CUH
 #define EL_DOT_CUH
 

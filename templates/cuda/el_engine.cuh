@@ -18,7 +18,7 @@ enum { EL_FEEDING, EL_SCORING };
 struct el_control {
     el_call call;
     uint32_t lengths[EL_SCORE_ROWS + 1u];
-    el_survey survey;
+    el_logit_stats stats;
     el_stored_order orders[2];
     el_gpu_step steps[2][EL_BODY_STEPS + 1u];
 };
@@ -60,7 +60,7 @@ struct el_engine : el_gpu {
     }
 
     /* The GPU's copy of a byte in one of the host's arenas. */
-    uint8_t *twin_of(const void *host) const
+    uint8_t *device_pointer(const void *host) const
     {
         uint32_t arena = 0;
         while ((uintptr_t)host - (uintptr_t)host_arenas[arena] >= el_arena_bytes[arena]) {
@@ -78,7 +78,7 @@ static el_engine *el_enter(el_gpu *gpu)
     return static_cast<el_engine *>(gpu);
 }
 
-static void el_launch_product(el_engine *e, const el_recipe &recipe, const el_matrix &matrix,
+static void el_launch_matmul(el_engine *e, const el_recipe &recipe, const el_matrix &matrix,
     int32_t *out)
 {
     const el_pass *pass = &e->mirror.call.pass;
@@ -111,7 +111,7 @@ static void el_launch_steps(el_engine *e, uint32_t first, uint32_t end)
         const el_gpu_step *step = &e->mirror.steps[program][i];
         if (EL_IS(step, linear)) {
             catch_up(i);
-            el_launch_product(e, el_recipes[i], step->linear.matrix,
+            el_launch_matmul(e, el_recipes[i], step->linear.matrix,
                 el_row(pass, &step->linear.out.view, pass->first_row) + EL_HEADER);
         } else if (EL_IS(step, attention)) {
             catch_up(i);
@@ -153,7 +153,7 @@ static void el_gpu_run(el_gpu *gpu, const el_pass *pass, uint32_t first, uint32_
     el_engine *e = el_enter(gpu);
     el_call *call = &e->mirror.call, *gpu_call = &e->control()->call;
     const size_t token_bytes = first == 0 ? pass->end_row * sizeof(uint32_t) : 0u;
-    call->pass.memory[EL_HIDDEN] = e->twin_of(pass->memory[EL_HIDDEN]);
+    call->pass.memory[EL_HIDDEN] = e->device_pointer(pass->memory[EL_HIDDEN]);
     call->pass.packed = pass->packed ? &gpu_call->packed : NULL;
     call->pass.position = pass->position;
     call->pass.cursor = pass->cursor;
@@ -180,7 +180,7 @@ static void el_gpu_run(el_gpu *gpu, const el_pass *pass, uint32_t first, uint32_
 static void el_gpu_push(el_gpu *gpu, const void *host, size_t size)
 {
     el_engine *e = el_enter(gpu);
-    if (size && e->upload(e->twin_of(host), host, size)) {
+    if (size && e->upload(e->device_pointer(host), host, size)) {
         e->wait();
     }
 }
@@ -188,7 +188,7 @@ static void el_gpu_push(el_gpu *gpu, const void *host, size_t size)
 static void el_gpu_pull(el_gpu *gpu, const void *host, size_t size)
 {
     el_engine *e = el_enter(gpu);
-    e->download((void *)host, e->twin_of(host), size);
+    e->download((void *)host, e->device_pointer(host), size);
 }
 
 static void el_gpu_pull_step(el_gpu *gpu, const el_pass *pass, uint32_t index)
@@ -214,7 +214,7 @@ static int32_t *el_launch_head(el_engine *e)
 {
     int32_t *logits = e->at<int32_t>(EL_GPU_LOGITS_AT);
     if (!e->has_logits && !e->failure) {
-        el_launch_product(e, el_recipes[EL_BODY_STEPS + 1u], e->head.matrix, logits);
+        el_launch_matmul(e, el_recipes[EL_BODY_STEPS + 1u], e->head.matrix, logits);
         EL_LAUNCH(el_logits_kernel, (EL_VOCAB_SIZE - 1u) / EL_LOGIT_THREADS + 1u, EL_LOGIT_THREADS,
             e->stream, e->head, &e->control()->call.pass, logits);
         e->has_logits = true;
@@ -230,15 +230,15 @@ static void el_gpu_logits(el_gpu *gpu, uint32_t first, uint32_t count, int32_t *
     }
 }
 
-static void el_gpu_survey(el_gpu *gpu, el_survey *survey)
+static void el_gpu_logit_stats(el_gpu *gpu, el_logit_stats *stats)
 {
     el_engine *e = el_enter(gpu);
-    el_survey *gpu_survey = &e->control()->survey;
-    if (e->upload(gpu_survey, survey, sizeof *survey)) {
+    el_logit_stats *gpu_stats = &e->control()->stats;
+    if (e->upload(gpu_stats, stats, sizeof *stats)) {
         int32_t *logits = el_launch_head(e);
-        EL_LAUNCH(el_survey_kernel, 1, EL_SURVEY_THREADS, e->stream, gpu_survey,
+        EL_LAUNCH(el_logit_stats_kernel, 1, EL_STATS_THREADS, e->stream, gpu_stats,
             e->at<const int16_t>(e->head.exp2), logits);
-        e->download(survey, gpu_survey, sizeof *survey);
+        e->download(stats, gpu_stats, sizeof *stats);
     }
 }
 

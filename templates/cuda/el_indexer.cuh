@@ -2,7 +2,7 @@
 #ifndef EL_INDEXER_CUH
 #define EL_INDEXER_CUH
 
-#include "el_team.cuh"
+#include "el_thread_group.cuh"
 #include "runtime/el_indexer.h"
 
 #define EL_INDEXER_THREADS 64u
@@ -19,20 +19,20 @@ el_rank_kernel(const el_indexer_params *p, const el_pass *pass, uint64_t *ranks)
 {
     const uint32_t row = pass->first_row + blockIdx.x, first = blockIdx.y * EL_INDEXER_THREADS;
     const el_place place = el_place_of(pass, row);
-    const el_span span = el_span_of(&p->reach, pass, &place);
+    const el_span span = el_span_of(&p->mask, pass, &place);
     if (first >= span.end) {
         return;
     }
     const int32_t *q = el_row(pass, &p->q, row), *weights = el_row(pass, &p->weights, row);
     el_index_query query = {q + p->q.start, weights + p->weights.start, 0, 0, 0};
     query.q_drop =
-        el_max(el_crew_magnitude(query.q, (uint32_t)p->n_heads * p->keys->dim) - p->query_bits, 0);
-    query.weight_drop = el_max(el_crew_magnitude(query.weights, p->n_heads) - 15, 0);
+        el_max(el_block_magnitude(query.q, (uint32_t)p->n_heads * p->keys->dim) - p->query_bits, 0);
+    query.weight_drop = el_max(el_block_magnitude(query.weights, p->n_heads) - 15, 0);
     query.exponent = q[0] + query.q_drop + weights[0] + query.weight_drop + p->scale_exponent + 15;
 
     const uint32_t key = first + threadIdx.x;
     if (key >= span.first && key < span.end) {
-        const int32_t bias = el_mask_bias(&p->reach, pass, &place, &span, key);
+        const int32_t bias = el_mask_bias(&p->mask, pass, &place, &span, key);
         const uint32_t stored = el_stored(&place, key);
         const int64_t score = (int64_t)bias * (1 << 24) +
             el_index_score(p, &query, el_block(p->keys, pass, 0, stored), stored % EL_KEY_BLOCK);
@@ -53,10 +53,10 @@ struct el_threshold {
     __device__ uint32_t count(const uint64_t *ranks, const el_span &span) const
     {
         uint32_t kept = 0;
-        EL_SHARE(el_crew, i, span.end - span.first) {
+        EL_SHARE(el_thread_block, i, span.end - span.first) {
             kept += keeps(ranks, span.first + i);
         }
-        return el_crew::reduce(kept, el_sum());
+        return el_thread_block::reduce(kept, el_sum());
     }
 };
 
@@ -64,7 +64,7 @@ static __device__ void el_gpu_select(const el_indexer_params *p, const el_pass *
     uint64_t *all_ranks)
 {
     const el_place place = el_place_of(pass, row);
-    const el_span span = el_span_of(&p->reach, pass, &place);
+    const el_span span = el_span_of(&p->mask, pass, &place);
     const uint64_t *ranks = el_ranks_of(all_ranks, pass, row);
     el_threshold threshold = {0, 0};
     bool settled = span.end - span.first <= p->top_k;
@@ -83,7 +83,7 @@ static __device__ void el_gpu_select(const el_indexer_params *p, const el_pass *
     }
 
     uint32_t *chosen = (uint32_t *)el_row(pass, &p->out, row);
-    EL_SHARE(el_crew, word, p->out.start) {
+    EL_SHARE(el_thread_block, word, p->out.start) {
         uint32_t bits = 0;
         for (uint32_t key = word * 32u; key < el_least(word * 32u + 32u, span.end); key++) {
             bits |= (uint32_t)(key >= span.first && threshold.keeps(ranks, key)) << key % 32u;

@@ -1,4 +1,4 @@
-/* Turns the head's products into logits, as the end of el_head_tiles does. */
+/* Turns the head's sums into logits, as the end of el_head_tiles does. */
 #ifndef EL_LOGITS_CUH
 #define EL_LOGITS_CUH
 

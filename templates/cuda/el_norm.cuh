@@ -2,37 +2,37 @@
 #ifndef EL_NORM_CUH
 #define EL_NORM_CUH
 
-#include "el_team.cuh"
+#include "el_thread_group.cuh"
 #include "runtime/el_norm.h"
 
 /* Returns the power of two that the result must still be divided by. Each member reads back only
  * the elements of `out` that it wrote. */
-template <class Team>
+template <class Group>
 static __device__ int32_t el_gpu_norm_head(const el_norm_params *p, const el_pass *pass,
     const int32_t *x, int32_t exponent, int32_t *out)
 {
     const uint32_t size = p->size;
-    int32_t up = 30 - el_bit_length((uint32_t)el_team_peak<Team>(x, size));
+    int32_t up = 30 - el_bit_length((uint32_t)el_group_absmax<Group>(x, size));
     if (EL_USES(CENTER) && p->mean_factor) {
         int64_t sum = 0;
-        EL_SHARE(Team, i, size) {
+        EL_SHARE(Group, i, size) {
             sum += el_shift_up(x[i], up);
         }
-        sum = Team::reduce(sum, el_sum());
+        sum = Group::reduce(sum, el_sum());
         const int32_t half_mean = (int32_t)(((sum >> p->mean_shift) * p->mean_factor) >> 31);
-        EL_SHARE(Team, i, size) {
+        EL_SHARE(Group, i, size) {
             out[i] = (el_shift_up(x[i], up) >> 1) - half_mean;
         }
         x = out;
         exponent += 1 - up;
-        up = 30 - el_bit_length((uint32_t)el_team_peak<Team>(x, size));
+        up = 30 - el_bit_length((uint32_t)el_group_absmax<Group>(x, size));
     }
 
     uint64_t squares = 0;
-    EL_SHARE(Team, i, size) {
+    EL_SHARE(Group, i, size) {
         squares += el_sum_squares(x + i, 1, up);
     }
-    squares = Team::reduce(squares, el_sum());
+    squares = Group::reduce(squares, el_sum());
     const int32_t dropped = el_max(el_bit_length64(squares) - 30, 0);
     const int32_t eps_power = p->eps_exponent - 2 * (exponent - up + 15);
     const int32_t power = (el_max(dropped, eps_power) + 1) & ~1;
@@ -44,7 +44,7 @@ static __device__ int32_t el_gpu_norm_head(const el_norm_params *p, const el_pas
     const int16_t *rsqrt = (const int16_t *)el_constant(pass, p->rsqrt);
     const int16_t *weights = (const int16_t *)el_constant(pass, p->weights);
     const int32_t inverse = (el_lookup(rsqrt, (total << spare) >> 16) * p->root) >> 15;
-    EL_SHARE(Team, i, size) {
+    EL_SHARE(Group, i, size) {
         el_scale_by_weights(x + i, 1, up, inverse, weights + i, out + i);
     }
     return (power - spare) >> 1;
@@ -65,7 +65,7 @@ static __device__ void el_gpu_norm(const el_norm_params *p, const el_pass *pass,
         }
         exponent += 2;
     } else {
-        exponent -= el_gpu_norm_head<el_crew>(p, pass, x, source[0], out);
+        exponent -= el_gpu_norm_head<el_thread_block>(p, pass, x, source[0], out);
     }
     el_open_row(pass, &p->out.view, row, exponent);
 }

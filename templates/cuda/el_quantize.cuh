@@ -2,7 +2,7 @@
 #ifndef EL_QUANTIZE_CUH
 #define EL_QUANTIZE_CUH
 
-#include "el_team.cuh"
+#include "el_thread_group.cuh"
 #include "runtime/el_quantize.h"
 
 #define EL_GROUP_WORDS (EL_GROUP / 4u)
@@ -25,15 +25,15 @@ static __device__ el_quad el_quad_at(const el_quantize_params *p, const int32_t 
     return quad;
 }
 
-static __device__ bool el_gpu_within_budget(const el_quantize_params *p, const int32_t *peaks,
+static __device__ bool el_gpu_within_budget(const el_quantize_params *p, const int32_t *absmaxes,
     int32_t shift)
 {
     for (uint32_t block = 0; block < el_block_count(p); block++) {
         int32_t sum = 0;
-        EL_SHARE(el_crew, g, p->groups) {
-            sum += el_multiplier(peaks[block * p->groups + g], shift);
+        EL_SHARE(el_thread_block, g, p->groups) {
+            sum += el_multiplier(absmaxes[block * p->groups + g], shift);
         }
-        if (el_crew::reduce(sum, el_sum()) > p->budget) {
+        if (el_thread_block::reduce(sum, el_sum()) > p->budget) {
             return false;
         }
     }
@@ -45,31 +45,31 @@ static __device__ void el_gpu_quantize(const el_quantize_params *p, const el_pas
 {
     const int32_t *source = el_row(pass, &p->x, row), *x = source + p->x.start;
     int32_t *out = el_row(pass, &p->out, row);
-    int32_t *multipliers = out + EL_HEADER; /* they hold the peaks at first */
+    int32_t *multipliers = out + EL_HEADER; /* they hold the absmaxes at first */
     uint32_t *values = (uint32_t *)(out + p->out.start);
     const uint32_t words = el_block_count(p) * p->groups * EL_GROUP_WORDS;
     const uint32_t whole_warps = (words + EL_WARP - 1u) / EL_WARP * EL_WARP;
 
     int32_t largest = 0;
-    EL_SHARE(el_crew, word, whole_warps) {
+    EL_SHARE(el_thread_block, word, whole_warps) {
         const el_quad quad = el_quad_at(p, x, word);
-        const int32_t peak = el_across_lanes(el_peak(quad.of, 4), el_most(), EL_GROUP_WORDS);
-        largest = el_max(largest, peak);
+        const int32_t absmax = el_across_lanes(el_absmax(quad.of, 4), el_most(), EL_GROUP_WORDS);
+        largest = el_max(largest, absmax);
         if (word < words && word % EL_GROUP_WORDS == 0) {
-            multipliers[word / EL_GROUP_WORDS] = peak;
+            multipliers[word / EL_GROUP_WORDS] = absmax;
         }
     }
-    largest = el_crew::reduce(largest, el_most());
+    largest = el_thread_block::reduce(largest, el_most());
     int32_t shift = el_max(el_bit_length((uint32_t)(largest + (largest >> 5))) - 15, 0);
     while ((int32_t)p->groups * 255 > p->budget && !el_gpu_within_budget(p, multipliers, shift)) {
         shift++;
     }
     el_open_row(pass, &p->out, row, source[0] + shift);
 
-    EL_SHARE(el_crew, word, whole_warps) {
+    EL_SHARE(el_thread_block, word, whole_warps) {
         const uint32_t group = word / EL_GROUP_WORDS;
         const int32_t multiplier = el_multiplier(word < words ? multipliers[group] : 0, shift);
-        __syncwarp(); /* every lane has read its peak */
+        __syncwarp(); /* every lane has read its absmax */
         if (word < words) {
             const el_quad quad = el_quad_at(p, x, word);
             const el_divisor divisor = el_divisor_of(multiplier, shift);

@@ -2,7 +2,7 @@
 #ifndef EL_SHORT_CONV_CUH
 #define EL_SHORT_CONV_CUH
 
-#include "el_team.cuh"
+#include "el_thread_group.cuh"
 #include "runtime/el_short_conv.h"
 
 static __device__ void el_gpu_short_conv(const el_short_conv_params *p, const el_pass *pass,
@@ -13,16 +13,16 @@ static __device__ void el_gpu_short_conv(const el_short_conv_params *p, const el
     int32_t top = EL_NO_EXPONENT, exponent = 0;
     for (uint32_t back = 0; back < taps; back++) {
         const int32_t *x = el_tap(p, pass, &place, back, &exponent);
-        top = el_max(top, el_crew_extent(x, width, exponent).top);
+        top = el_max(top, el_block_extent(x, width, exponent).top);
     }
     top += p->headroom;
     int32_t *out = el_open_row(pass, &p->out.view, row, top - 30 + p->exponent);
     for (uint32_t back = 0; back < taps; back++) {
         const int32_t *x = el_tap(p, pass, &place, back, &exponent);
-        const el_extent extent = el_crew_extent(x, width, exponent);
+        const el_extent extent = el_block_extent(x, width, exponent);
         const int16_t *weights =
             (const int16_t *)el_constant(pass, p->weights) + (p->taps - 1u - back) * width;
-        EL_SHARE(el_crew, i, width) {
+        EL_SHARE(el_thread_block, i, width) {
             out[i] = (back ? out[i] : 0) + el_mul_q16(el_aligned(x[i], extent, top), weights[i]);
         }
     }
@@ -39,7 +39,7 @@ static __device__ void el_gpu_keep_history(const el_short_conv_params *p, const 
         int32_t exponent = 0;
         const int32_t *x = el_tap(p, pass, &last, p->taps - 2u - row, &exponent);
         int32_t *to = el_open_row(pass, &p->history, row, exponent);
-        EL_SHARE(el_crew, i, x ? p->out.width : 0u) {
+        EL_SHARE(el_thread_block, i, x ? p->out.width : 0u) {
             to[i] = x[i];
         }
     }

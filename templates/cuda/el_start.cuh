@@ -160,7 +160,7 @@ extern "C" int EL_API(start_gpu)(el_context *ctx, char *report, size_t report_si
     e->pull = el_gpu_pull;
     e->pull_step = el_gpu_pull_step;
     e->logits = el_gpu_logits;
-    e->survey = el_gpu_survey;
+    e->logit_stats = el_gpu_logit_stats;
     ctx->gpu = e;
     return EL_API(reset)(ctx);
 }

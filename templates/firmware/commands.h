@@ -26,7 +26,7 @@ void commands_start(const void *weights, size_t weights_size, const edgellm_aren
 MODEL(context) *commands_model(void);
 
 #if MODEL_HAS_GPU
-/* What the greeting says the model runs on: "cuda" or "cpu", a space, and the GPU or the reason. */
+/* What the model runs on, for HELLO: "cuda" or "cpu", a space, and the GPU or the reason. */
 void commands_set_backend(const char *text);
 #endif
 

@@ -28,7 +28,7 @@ def device(running):
     return running
 
 
-def test_the_greeting_describes_the_export(small, device):
+def test_the_hello_reply_describes_the_export(small, device):
     info = device.info
     assert (info.model_id, info.name, info.board) == (small.model_id, "small", "host")
     assert (info.context, info.vocab_size, info.chunk) == (40, 96, small.plan.chunk)

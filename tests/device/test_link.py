@@ -112,7 +112,7 @@ def test_a_lossy_line_never_passes_a_bad_device(tmp_path):
     assert seen["weights"] > 90
 
 
-def test_a_board_that_resets_when_opened_is_greeted_until_it_answers(small, program):
+def test_a_board_that_resets_when_opened_is_sent_hello_until_it_answers(small, program):
     class SlowBoot(Line):
         def to_device(self, data):
             if len(self.from_host) < 100:
@@ -302,7 +302,7 @@ def words(*values):
     return b"".join(value.to_bytes(4, "little") for value in values)
 
 
-def test_a_request_before_the_greeting_has_no_session(link):
+def test_a_request_before_the_handshake_has_no_session(link):
     with pytest.raises(DeviceRestarted):
         link.request(Command.RESET)
 

@@ -162,8 +162,8 @@ def _rope_keys(name, config, tensors):
         kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
         tensors["rope_freqs.weight"] = np.float32(1 / (kept + (1 - kept) / rope["factor"]))
     if kind == "proportional":
-        turning = np.arange(head_dim // 2) < rope["partial_rotary_factor"] * head_dim // 2
-        tensors["rope_freqs.weight"] = np.float32(np.where(turning, 1, 1e30))
+        rotary = np.arange(head_dim // 2) < rope["partial_rotary_factor"] * head_dim // 2
+        tensors["rope_freqs.weight"] = np.float32(np.where(rotary, 1, 1e30))
     if kind == "longrope":
         stretch = config["max_position_embeddings"] / original
         keys["rope.scaling.attn_factor"] = math.sqrt(1 + math.log(stretch, original))

@@ -231,11 +231,11 @@ class TestBest:
         with pytest.raises(KeyboardInterrupt):
             quantise(model, options)
         (folder,) = (cache_folder() / "quantise").iterdir()
-        (folder / "curvature.npz").write_bytes((folder / "curvature.npz").read_bytes()[:500])
+        (folder / "hessian.npz").write_bytes((folder / "hessian.npz").read_bytes()[:500])
         notes = Notes()
         assert same_integers(whole, quantise(model, options, notes))
         assert steps[8:12] == [8, 9, 9, 10]
-        assert any("curvature.npz is damaged" in line for line in notes.lines)
+        assert any("hessian.npz is damaged" in line for line in notes.lines)
         assert any("Resuming with the rounded weights" in line for line in notes.lines)
         assert not folder.exists()
 

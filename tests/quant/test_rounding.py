@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from edgellm.graph.constants import sub_scale_limit
-from edgellm.quant.curvature import Curvature
 from edgellm.quant.gptq import expected_divergence, round_with_feedback
 from edgellm.quant.grid import Grid, round_to_nearest
+from edgellm.quant.hessian import Hessian
 
 
 def normal(*shape, seed=0):
@@ -17,11 +17,11 @@ def covariance(size, seed):
     return mix @ mix.T
 
 
-def with_feedback(weight, encoding, curvature=None):
+def with_feedback(weight, encoding, hessian=None):
     rows, columns = weight.shape
-    curvature = curvature or Curvature(covariance(columns, 1), covariance(rows, 2))
+    hessian = hessian or Hessian(covariance(columns, 1), covariance(rows, 2))
     grid = Grid.with_headroom(weight, encoding)
-    values, sub_scales = round_with_feedback(weight, curvature, grid)
+    values, sub_scales = round_with_feedback(weight, hessian, grid)
     return grid.matrix(values, sub_scales if encoding == "int4" else None)
 
 
@@ -79,10 +79,10 @@ def test_the_scale_search_beats_plain_rounding():
 
 
 def test_feedback_along_each_side_lowers_the_cost():
-    weight, full = normal(64, 100), Curvature(covariance(100, 1), covariance(64, 2))
+    weight, full = normal(64, 100), Hessian(covariance(100, 1), covariance(64, 2))
     matrices = (
         round_to_nearest(weight, "int4"),
-        with_feedback(weight, "int4", Curvature(full.inputs, full.row_weights)),
+        with_feedback(weight, "int4", Hessian(full.inputs, full.row_weights)),
         with_feedback(weight, "int4", full),
     )
     nearest, one_sided, two_sided = (full.divergence(m.to_float(100) - weight) for m in matrices)
@@ -94,5 +94,5 @@ def test_feedback_along_each_side_lowers_the_cost():
 def test_channels_that_calibration_never_lights_keep_their_weights(dark):
     weight, inputs = normal(16, 100), covariance(100, 1)
     inputs[dark], inputs[:, dark] = 0, 0
-    matrix = with_feedback(weight, "int4", Curvature(inputs, np.zeros((16, 16), np.float32)))
+    matrix = with_feedback(weight, "int4", Hessian(inputs, np.zeros((16, 16), np.float32)))
     assert relative(matrix, weight) < 0.35

@@ -5,8 +5,8 @@ import pytest
 
 from edgellm.lower import lower
 from edgellm.quant import QuantOptions, quantise, transforms
-from edgellm.quant.curvature import Curvature, measure_curvature
-from edgellm.quant.pieces import pieces_of
+from edgellm.quant.hessian import Hessian, measure_hessian
+from edgellm.quant.slices import slices_of
 from edgellm.quant.transforms import Basis, Skipped, Transform
 from edgellm.simulator.reference import FloatRun
 from tests.support.models import (
@@ -85,32 +85,32 @@ def test_a_transformed_error_costs_the_same():
     error, x, g = rng.normal(size=(8, 12)), rng.normal(size=(12, 40)), rng.normal(size=(8, 40))
 
     def basis(size):
-        turn = np.linalg.qr(rng.normal(size=(4, 4)))[0]
-        return Basis(rng.lognormal(size=size), rng.permutation(size), turn)
+        rotation = np.linalg.qr(rng.normal(size=(4, 4)))[0]
+        return Basis(rng.lognormal(size=size), rng.permutation(size), rotation)
 
-    transform, cost = Transform("", {"w": basis(8)}, {"w": basis(12)}), Curvature(x @ x.T, g @ g.T)
-    after = transform.curvature("w", cost).divergence(transform.weight("w", error))
+    transform, cost = Transform("", {"w": basis(8)}, {"w": basis(12)}), Hessian(x @ x.T, g @ g.T)
+    after = transform.hessian("w", cost).divergence(transform.weight("w", error))
     assert after == pytest.approx(cost.divergence(error))
 
 
-def test_the_curvature_predicts_the_divergence_of_an_error():
+def test_the_hessian_predicts_the_divergence_of_an_error():
     model, rng = random_model(tiny(layer(), layer(), tied_head=False)), np.random.default_rng(0)
     graph, tokens = lower(model), rng.integers(96, size=(32, 32))
-    pieces = pieces_of(graph, model.spec)
-    measured = measure_curvature(graph, FloatRun(graph).real, pieces, [tokens], rng, lambda n: None)
+    slices = slices_of(graph, model.spec)
+    measured = measure_hessian(graph, FloatRun(graph).real, slices, [tokens], rng, lambda n: None)
 
     def log_p(model):
         logits = FloatRun(lower(model)).feed(tokens).astype(float)
         return logits - np.log(np.exp(logits).sum(axis=-1, keepdims=True))
 
     wanted = log_p(model)
-    for piece in pieces:
-        error = rng.normal(0, 0.004, piece.shape).astype(np.float32)
-        got = log_p(with_tensors(model, {piece.tensor: model.tensor(piece.tensor) + error}))
+    for part in slices:
+        error = rng.normal(0, 0.004, part.shape).astype(np.float32)
+        got = log_p(with_tensors(model, {part.tensor: model.tensor(part.tensor) + error}))
         kl = np.vecdot(np.exp(wanted), wanted - got).mean()
-        # Attention averages values over tokens, and the curvature takes each token alone.
-        least = 0.2 if ".v." in piece.name or ".out." in piece.name else 0.5
-        assert least < measured[piece.name].divergence(error) / kl < 2, piece.name
+        # Attention averages values over tokens, and the Hessian takes each token alone.
+        least = 0.2 if ".v." in part.name or ".out." in part.name else 0.5
+        assert least < measured[part.name].divergence(error) / kl < 2, part.name
 
 
 def outlier_model(**features):

@@ -3,15 +3,15 @@ import pytest
 
 from edgellm.errors import InputError
 from edgellm.graph.constants import Matrix, multiplier_budget, sub_scale_limit
-from edgellm.simulator.matrix_engine import choose_engine, numpy_product, tvm_product
+from edgellm.simulator.matrix_engine import choose_engine, numpy_matmul, tvm_matmul
 
-ENGINES = pytest.mark.parametrize("engine", [numpy_product, tvm_product])
+ENGINES = pytest.mark.parametrize("engine", [numpy_matmul, tvm_matmul])
 
 
 @ENGINES
 @pytest.mark.parametrize("n_tokens", [1, 2, 7])
 @pytest.mark.parametrize("has_sub_scales", [True, False])
-def test_products_equal_integer_arithmetic(engine, n_tokens, has_sub_scales):
+def test_matmuls_equal_integer_arithmetic(engine, n_tokens, has_sub_scales):
     rng = np.random.default_rng(0)
     values = rng.integers(*(-8, 8) if has_sub_scales else (-127, 128), (23, 96), np.int8)
     values.flags.writeable = False
@@ -34,9 +34,9 @@ def test_the_largest_allowed_sum_is_exact(engine, columns):
 
 def test_the_environment_chooses_the_engine(monkeypatch):
     monkeypatch.delenv("EDGELLM_ENGINE", raising=False)
-    assert choose_engine() is tvm_product
+    assert choose_engine() is tvm_matmul
     monkeypatch.setenv("EDGELLM_ENGINE", "numpy")
-    assert choose_engine() is numpy_product
+    assert choose_engine() is numpy_matmul
     monkeypatch.setenv("EDGELLM_ENGINE", "blas")
     with pytest.raises(InputError, match="EDGELLM_ENGINE is 'blas'"):
         choose_engine()
@@ -45,4 +45,4 @@ def test_the_environment_chooses_the_engine(monkeypatch):
 def test_numpy_serves_where_tvm_is_missing(monkeypatch):
     monkeypatch.delenv("EDGELLM_ENGINE", raising=False)
     monkeypatch.setattr("edgellm.simulator.matrix_engine.find_spec", lambda name: None)
-    assert choose_engine() is numpy_product
+    assert choose_engine() is numpy_matmul

@@ -144,7 +144,7 @@ class _Pass:
 
     def heads(self, spec, h, i):
         qs = np.split(self.linear("attn.q", self.query_input(spec, h)), spec.n_heads)
-        plain = 0  # how many leading dimensions of a head never turn
+        plain = 0  # how many leading dimensions of a head never rotate
         if latent := spec.latent:
             plain = spec.head_dim - latent.rope_dim
             compressed, shared = np.split(self.linear("attn.kv_down", h), [latent.kv_rank])
@@ -157,19 +157,19 @@ class _Pass:
 
         def placed(name, x):
             x = x if spec.qk_norm_after_rope else self.norm(name, spec.qk_norm, x)
-            x = np.append(x[:plain], _turned(x[plain:], spec.rope, self.position[i]))
+            x = np.append(x[:plain], _rotated(x[plain:], spec.rope, self.position[i]))
             return self.norm(name, spec.qk_norm, x) if spec.qk_norm_after_rope else x
 
         return [placed("attn.q_norm", q) for q in qs], [placed("attn.k_norm", k) for k in ks], vs
 
     def index_key(self, indexer, h, i):
         key = self.norm("attn.index_k_norm", indexer.key_norm, self.linear("attn.index_k", h))
-        return _turned(key, indexer.rope, self.position[i])
+        return _rotated(key, indexer.rope, self.position[i])
 
     def best(self, spec, h, i, keys, masks):
         indexer = spec.indexer
         qs = np.split(self.linear("attn.index_q", self.query_input(spec, h)), indexer.n_heads)
-        qs = np.array([_turned(q, indexer.rope, self.position[i]) for q in qs])
+        qs = np.array([_rotated(q, indexer.rope, self.position[i]) for q in qs])
         weights = self.linear("attn.index_weights", h) / math.sqrt(qs.size)
         scores = {j: weights @ np.maximum(qs @ keys[j], 0) + mask for j, mask in masks.items()}
         return sorted(scores, key=lambda j: (-scores[j], j))[: indexer.top_k]
@@ -186,15 +186,15 @@ def _slope(spec, head):
     return 2 ** (-b * (head + 1) / n if head < n else -(b / 2) * (2 * (head - n) + 1) / n)
 
 
-def _turned(x, rope, position):
+def _rotated(x, rope, position):
     if rope is None:
         return x
     out, dims = x.copy(), rope.dims or len(x)
     for pair in range(dims // 2):
         a, b = (2 * pair, 2 * pair + 1) if rope.interleaved else (pair, pair + dims // 2)
         angle = position * _frequency(rope, pair, dims)
-        turned = complex(x[a], x[b]) * complex(math.cos(angle), math.sin(angle)) * rope.gain
-        out[a], out[b] = turned.real, turned.imag
+        rotated = complex(x[a], x[b]) * complex(math.cos(angle), math.sin(angle)) * rope.gain
+        out[a], out[b] = rotated.real, rotated.imag
     return out
 
 

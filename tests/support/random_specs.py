@@ -55,9 +55,9 @@ class _Draw(random.Random):
         n_heads, head_dim = self.choice([1, 2, 3, 4, 6, 8]), self.size(70) + 2 * self.chance()
         latent = None
         if head_dim > 2 and self.chance():
-            turning = 2 * self.randint(1, (head_dim - 1) // 2)
+            rotary = 2 * self.randint(1, (head_dim - 1) // 2)
             latent = LatentSpec(
-                kv_rank=self.size(60), rope_dim=turning, q_rank=self.maybe(self.size(40), 0.5)
+                kv_rank=self.size(60), rope_dim=rotary, q_rank=self.maybe(self.size(40), 0.5)
             )
         index_dim, qk_norm = self.size(24), self.maybe(self.norm())
         indexer = IndexerSpec(

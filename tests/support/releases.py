@@ -24,12 +24,12 @@ def c_output(release, export, work):
 def replies(host_export, requests):
     """The firmware's reply to each request's bytes, in hex, without the ticks or the CRC.
 
-    A greeting is cut after the protocol's version, since the rest describes the build.
+    A HELLO reply is cut after the protocol's version, since the rest describes the build.
     """
     command = [build_firmware(host_export, "gcc"), host_export.path / "weights.bin"]
     sent = subprocess.run(
         command, input=b"".join(requests), capture_output=True, timeout=600
     ).stdout
     messages = [cobs.decode(run)[:-4] for run in sent.split(b"\0") if run]
-    greeting, *others = (message for message in messages if message[1] == 0x80)
-    return [(greeting[:6] + greeting[16:20]).hex(), *((m[:8] + m[16:]).hex() for m in others)]
+    hello_reply, *others = (message for message in messages if message[1] == 0x80)
+    return [(hello_reply[:6] + hello_reply[16:20]).hex(), *((m[:8] + m[16:]).hex() for m in others)]

@@ -90,12 +90,12 @@ def test_python_and_c_agree_on_every_number():
     assert f"PROTOCOL_VERSION {protocol.PROTOCOL_VERSION}u" in header.read_text()
 
 
-def greeting(version=1, names=b"abc model sim-m4\0"):
+def hello_reply(version=1, names=b"abc model sim-m4\0"):
     return struct.pack("<IQi11I", version, 1 << 63 | 0b1001, 0, *range(10), 1) + names
 
 
-def test_a_greeting_may_have_later_commands_and_fields():
-    info = Info.decode(greeting() + b"\1\2\3\4")
+def test_a_hello_reply_may_have_later_commands_and_fields():
+    info = Info.decode(hello_reply() + b"\1\2\3\4")
     assert info.commands == {Command.HELLO, Command.HEALTH}
     assert (info.model_id, info.board, info.tick_unit) == ("abc", "sim-m4", TickUnit.INSTRUCTIONS)
 
@@ -103,12 +103,12 @@ def test_a_greeting_may_have_later_commands_and_fields():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (greeting(version=2), "protocol 2"),
-        (greeting()[:20], "too short"),
-        (greeting(names=b"a b \x1b[2J\0"), "does not name"),
+        (hello_reply(version=2), "protocol 2"),
+        (hello_reply()[:20], "too short"),
+        (hello_reply(names=b"a b \x1b[2J\0"), "does not name"),
     ],
 )
-def test_a_strange_greeting_is_refused(data, cause):
+def test_a_strange_hello_reply_is_refused(data, cause):
     with pytest.raises(ValueError, match=cause):
         Info.decode(data)
 

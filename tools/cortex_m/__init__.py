@@ -15,25 +15,25 @@ from edgellm.targets.kernels import kernels_for
 from tools.bare_metal import run_program
 
 
-class Product(NamedTuple):
+class Matmul(NamedTuple):
     bits: int
     rows: int
     columns: int
     tokens: int
 
 
-PRODUCTS = (
-    Product(4, 768, 288, 1),
-    Product(4, 64, 64, 1),
-    Product(4, 768, 288, 8),
-    Product(8, 768, 288, 1),
+MATMULS = (
+    Matmul(4, 768, 288, 1),
+    Matmul(4, 64, 64, 1),
+    Matmul(4, 768, 288, 8),
+    Matmul(8, 768, 288, 1),
 )
 
 
-def matrix_costs(board: str, toolchain: Toolchain = "zig") -> dict[Product, float]:
+def matrix_costs(board: str, toolchain: Toolchain = "zig") -> dict[Matmul, float]:
     """Instructions for each multiply-accumulate."""
     kernels = kernels_for(load_board(board).cpu)
-    cases = ",".join("{" + ",".join(map(str, product)) + "}" for product in PRODUCTS)
+    cases = ",".join("{" + ",".join(map(str, matmul)) + "}" for matmul in MATMULS)
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in runtime_files(["el_int4.h", "el_int8.h"], kernels).items():
             (Path(scratch) / name).write_text(text)
@@ -42,8 +42,8 @@ def matrix_costs(board: str, toolchain: Toolchain = "zig") -> dict[Product, floa
         flags = [*kernels.cflags, f"-DCASES={cases}"]
         counts = run_program([source], board, toolchain=toolchain, flags=flags).text.split()
     return {
-        product: int(count) / (product.rows * product.columns * product.tokens)
-        for product, count in zip(PRODUCTS, counts, strict=True)
+        matmul: int(count) / (matmul.rows * matmul.columns * matmul.tokens)
+        for matmul, count in zip(MATMULS, counts, strict=True)
     }
 
 

@@ -21,7 +21,7 @@ from edgellm.spec import FfnSpec
 from edgellm.verifier.bench import bench
 from tests.support.exports import quick_options
 from tests.support.models import AWKWARD, attention, layer, random_model, tiny
-from tools.cortex_m import PRODUCTS, library_bytes, matrix_costs
+from tools.cortex_m import MATMULS, library_bytes, matrix_costs
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 BOARDS = ("sim-m0plus", "sim-m3", "sim-m4", "sim-m7", "sim-m33", "sim-m55")
@@ -76,7 +76,7 @@ def matrix_rows() -> Iterator[Row]:
         "Board",
         *(
             f"int{p.bits}, {p.rows} x {p.columns}" + f", {p.tokens} tokens" * (p.tokens > 1)
-            for p in PRODUCTS
+            for p in MATMULS
         ),
     )
     for board in ONE_OF_EACH:

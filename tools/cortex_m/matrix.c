@@ -21,14 +21,14 @@ static int32_t out[MAX_TOKENS * MAX_ROWS];
 static void count(const el_matrix_kernel *volatile kernel, uint32_t rows, uint32_t columns,
     uint32_t n_tokens)
 {
-    const el_product product = {(const uint8_t *)tiles, rows / kernel->tile_rows,
+    const el_matmul matmul = {(const uint8_t *)tiles, rows / kernel->tile_rows,
         columns / EL_GROUP, n_tokens, x->values, x->multipliers, x->prepared, sizeof(token), out,
         rows, 0};
     harness_start();
     for (uint32_t i = 0; kernel->prepare && i < n_tokens; i++) {
-        kernel->prepare(x[i].values, x[i].multipliers, product.groups, x[i].prepared);
+        kernel->prepare(x[i].values, x[i].multipliers, matmul.groups, x[i].prepared);
     }
-    kernel->multiply(&product);
+    kernel->multiply(&matmul);
     harness_print_number((int64_t)harness_stop());
     harness_print(" ");
 }

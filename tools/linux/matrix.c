@@ -50,7 +50,7 @@ int main(void)
         take(row, size.groups * sizeof(int32_t));
         take(row + values_at, size.groups * EL_GROUP);
     }
-    const el_product product = {tiles, size.n_tiles, size.groups, size.n_tokens,
+    const el_matmul matmul = {tiles, size.n_tiles, size.groups, size.n_tokens,
         (int8_t *)x + values_at, (int32_t *)(void *)x, x + prepared_at, stride, out, rows, 0};
 
     port_init();
@@ -59,7 +59,7 @@ int main(void)
         kernel->prepare((int8_t *)row + values_at, (int32_t *)(void *)row, size.groups,
             row + prepared_at);
     }
-    kernel->multiply(&product);
+    kernel->multiply(&matmul);
     const uint64_t ticks = port_ticks() - start;
 
     fwrite(&ticks, sizeof ticks, 1, stdout);

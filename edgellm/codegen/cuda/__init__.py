@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
+from edgellm.codegen.cuda.matmul import WARP, Kernel, Shape, gemm, gemv
 from edgellm.codegen.cuda.memory import GpuMemory, plan_gpu_memory
-from edgellm.codegen.cuda.products import WARP, Kernel, Shape, gemm, gemv
 from edgellm.codegen.render import render
 from edgellm.codegen.runtime import runtime_files
 from edgellm.errors import InputError, ToolError
@@ -27,7 +27,7 @@ _SHARED_MEMORY_BYTES = 48 << 10  # what a block may declare, on every architectu
 
 
 @dataclass(frozen=True)
-class _Product:
+class _Matmul:
     launcher: str
     shape: Shape
     gemv: Kernel
@@ -47,13 +47,13 @@ def cuda_files(
             f"The GPU kernels of {request.board.name} need the package apache-tvm, which this "
             "machine lacks. Install it, or export on a machine that has it."
         )
-    memory, products = plan_gpu_memory(placement), _products(placement, arch)
+    memory, matmuls = plan_gpu_memory(placement), _matmuls(placement, arch)
     names = [name for name, constant in graph.constants.items() if constant.is_matrix]
     recipes = [
         {
             "kind": kind,
             "matrix": names.index(op.weight) if isinstance(op, ops.Embed | ops.Linear) else 0,
-            "launcher": products[op.out].launcher if op.out in products else "NULL",
+            "launcher": matmuls[op.out].launcher if op.out in matmuls else "NULL",
             "step": op.out.replace("*/", ""),
         }
         for op, kind in zip(graph.ops, [*step_kinds, "linear"], strict=True)
@@ -73,12 +73,12 @@ def cuda_files(
             for op in graph.ops
             if isinstance(op, ops.Linear)
         ),
-        "products": list(dict.fromkeys(products.values())),
+        "matmuls": list(dict.fromkeys(matmuls.values())),
     }
     files = {path.name: path.read_text("utf-8") for path in sorted(TEMPLATES.glob("*.cuh"))}
     files |= _shared_headers(list(files.values()))
     files[f"{values['name']}_gpu.cu"] = render(f"{FOLDER}/model.cu", **values)
-    for file in ("products.cuh", "check.cu", "Makefile"):
+    for file in ("matmul.cuh", "check.cu", "Makefile"):
         files[file] = render(f"{FOLDER}/{file}", **values)
     return {f"{FOLDER}/{file}": text for file, text in files.items()}
 
@@ -107,11 +107,11 @@ def _planes(placement: Placement, name: str) -> list[int]:
     ]
 
 
-def _products(placement: Placement, arch: str) -> dict[str, _Product]:
+def _matmuls(placement: Placement, arch: str) -> dict[str, _Matmul]:
     """By step. Steps of one shape share their kernels."""
     graph, plan, shapes = placement.graph, placement.plan, placement.feeding.shapes
     most_tokens = max(plan.chunk, plan.score_rows)
-    by_shape: dict[Shape, _Product] = {}
+    by_shape: dict[Shape, _Matmul] = {}
     by_step = {}
     for op in graph.ops:
         if not isinstance(op, ops.Linear):
@@ -128,9 +128,7 @@ def _products(placement: Placement, arch: str) -> dict[str, _Product]:
         )
         if shape not in by_shape:
             many = None if is_head or most_tokens == 1 else gemm(shape, most_tokens, arch)
-            by_shape[shape] = _Product(
-                f"el_product_{len(by_shape)}", shape, gemv(shape, arch), many
-            )
+            by_shape[shape] = _Matmul(f"el_matmul_{len(by_shape)}", shape, gemv(shape, arch), many)
         by_step[op.out] = by_shape[shape]
     return by_step
 
@@ -144,7 +142,7 @@ def _defines(placement: Placement, memory: GpuMemory) -> dict[str, int]:
         "TOKEN_COUNT": graph.n_tokens,
         "MOST_ROWS": max(plan.chunk, plan.score_rows),
         "ROW_THREADS": _threads(widest, 512),
-        "SURVEY_THREADS": _threads(graph.n_tokens, 256),
+        "STATS_THREADS": _threads(graph.n_tokens, 256),
         **_attention_sizes(graph, max(plan.context, plan.score_rows)),
         "GPU_LOGITS_AT": memory.logits_at,
         "GPU_RANKS_AT": memory.ranks_at,

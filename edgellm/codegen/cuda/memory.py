@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from itertools import accumulate
 
-from edgellm.codegen.cuda.products import TOKEN_TILE
+from edgellm.codegen.cuda.matmul import TOKEN_TILE
 from edgellm.graph.numerics import round_up
 from edgellm.graph.ops import Indexer, Quantize
 from edgellm.planner.placement import Placement, stored_bytes

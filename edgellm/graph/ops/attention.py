@@ -65,7 +65,7 @@ class Attention(CacheReader):
     slopes: str | None = None
     sink_logits: str | None = None
     selection: View | None = None  # an Indexer
-    pinned: int = 0  # leading positions that stay in reach beside the window
+    pinned: int = 0  # leading positions that stay visible beside the window
     pinned_q: View | None = None  # the query that they are scored with, if it is not q
 
     @property
@@ -105,14 +105,14 @@ class Attention(CacheReader):
         weights /= weights.sum(axis=-1, keepdims=True) + np.exp(sink - top)
         read = np.concatenate(keys) if self.pinned else slice(keys[0][0], None)
         values = env.output(self.values.tensor)[:, :, read, : self.v_dim]
-        return merge_heads(grouped_product(weights, values).swapaxes(1, 2)), weights
+        return merge_heads(grouped_matmul(weights, values).swapaxes(1, 2)), weights
 
     def _float_scores(self, env: FloatEnv, stretch: _Stretch, keys: Ints) -> Floats:
         """[batch, heads, rows, keys]"""
         rows, read = env.rows, slice(stretch.first.min(), stretch.end.max())
         q = split_heads(env.read(stretch.q), self.n_heads).swapaxes(1, 2)
         cached = env.output(self.keys.tensor)[:, :, read]
-        scores = grouped_product(q * np.float32(self.scale), cached.swapaxes(2, 3))
+        scores = grouped_matmul(q * np.float32(self.scale), cached.swapaxes(2, 3))
         if self.softcap:
             scores = self.softcap * np.tanh(scores / self.softcap)
         allowed = stretch.holds(keys) & self.in_set(rows, keys)
@@ -157,7 +157,7 @@ class Attention(CacheReader):
         """[heads, rows, keys]"""
         cache = env.output(self.keys.tensor)
         repeat = self.n_heads // len(cache.values)
-        dots = exact_product(q, cache.values[:, keys].swapaxes(1, 2))
+        dots = exact_matmul(q, cache.values[:, keys].swapaxes(1, 2))
         dots *= np.repeat(cache.multipliers[:, None, keys], repeat, axis=0)
         exponents = np.repeat(cache.exponents[:, None, keys], repeat, axis=0)
         return shift_down(dots, -(q_exponents[..., None] + exponents + SCORE_BITS))
@@ -219,7 +219,7 @@ class _OnlineSoftmax:
         factors = cache.multipliers[:, None, keys] << self.unit_bits
         factors = np.repeat(shift_down(factors, largest - exponents), repeat, axis=0)
         weights = (weights * factors + (1 << 14)) >> 15
-        sums = exact_product(weights, cache.values[:, keys, : self.sums.shape[2]])
+        sums = exact_matmul(weights, cache.values[:, keys, : self.sums.shape[2]])
 
         exponent = np.where(
             exponent == _NOTHING, _NOTHING, exponent + np.repeat(largest[..., 0], repeat, axis=0)
@@ -243,13 +243,13 @@ class _OnlineSoftmax:
         return Block(merge_heads(heads.swapaxes(0, 1)), joint)
 
 
-def grouped_product(left: NDArray[np.floating], right: NDArray[np.floating]) -> Floats:
+def grouped_matmul(left: NDArray[np.floating], right: NDArray[np.floating]) -> Floats:
     """[..., heads, rows, n] @ [..., fewer heads, n, m]: neighbouring heads share a right side."""
     *batch, n_heads, n_rows, n = left.shape
-    product = left.reshape(*batch, right.shape[-3], -1, n) @ right
-    return product.reshape(*batch, n_heads, n_rows, -1)
+    result = left.reshape(*batch, right.shape[-3], -1, n) @ right
+    return result.reshape(*batch, n_heads, n_rows, -1)
 
 
-def exact_product(left: NDArray[np.integer], right: NDArray[np.integer]) -> Ints:
-    """`grouped_product` of integers. Sums stay far below 2^53, so float64 is exact in any order."""
-    return grouped_product(left.astype(np.float64), right.astype(np.float64)).astype(np.int64)
+def exact_matmul(left: NDArray[np.integer], right: NDArray[np.integer]) -> Ints:
+    """`grouped_matmul` of integers. Sums stay far below 2^53, so float64 is exact in any order."""
+    return grouped_matmul(left.astype(np.float64), right.astype(np.float64)).astype(np.int64)

@@ -10,10 +10,10 @@ from edgellm.graph.numerics import (
     INT32_MAX,
     Floats,
     Ints,
+    absmax,
     bit_length,
     checksum,
     multipliers,
-    peak,
     round_int8,
 )
 from edgellm.graph.ops.base import ExactEnv, FloatEnv, Op, Rows, View, split_heads
@@ -21,7 +21,7 @@ from edgellm.graph.ops.base import ExactEnv, FloatEnv, Op, Rows, View, split_hea
 CacheType = Literal["int8", "int16"]
 
 # No cached value times its multiplier is larger: 127 * 17 for int8, and 2048 for int16.
-CACHE_PEAK = 2176
+CACHE_ABSMAX = 2176
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,13 @@ class Store(Op):
     def run_exact(self, env: ExactEnv) -> Cached:
         source = env.read(self.x)
         x = split_heads(source.mantissas, self.n_heads).swapaxes(0, 1)
-        peaks = peak(x)
-        shift = np.maximum(bit_length(peaks) - 11, 0)
+        absmaxes = absmax(x)
+        shift = np.maximum(bit_length(absmaxes) - 11, 0)
         if self.type == "int8":
-            scales = multipliers(peaks, shift)
+            scales = multipliers(absmaxes, shift)
             values = round_int8(x, scales, shift)
         else:
-            scales, values = np.ones_like(peaks), x >> shift[..., None]
+            scales, values = np.ones_like(absmaxes), x >> shift[..., None]
         exponents = np.clip(source.exponents + shift, -128, 127)
         return Cached(
             _append(env.state, self.out, values.astype(np.int16), env.rows, axis=1),
@@ -93,9 +93,9 @@ def _append(
         padding = [(0, 0)] * new.ndim
         padding[axis] = (0, max(rows.end - buffer.shape[axis], buffer.shape[axis]))
         buffer = state[name] = np.pad(buffer, padding)
-    lead = (slice(None),) * axis
-    buffer[(*lead, slice(rows.first, rows.end))] = new
-    return buffer[(*lead, slice(rows.end))]
+    outer = (slice(None),) * axis
+    buffer[(*outer, slice(rows.first, rows.end))] = new
+    return buffer[(*outer, slice(rows.end))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +117,7 @@ class CacheReader(Op):
     @property
     def query_bits(self) -> int:
         """As many as leave the dot product with any cached key within 32 bits."""
-        return min(15, (INT32_MAX // (self.dim * CACHE_PEAK)).bit_length() - 1)
+        return min(15, (INT32_MAX // (self.dim * CACHE_ABSMAX)).bit_length() - 1)
 
     def span(self, rows: Rows) -> tuple[Ints, Ints]:
         """For each row, the first key that it might read and the one after the last."""

@@ -7,22 +7,22 @@ import numpy as np
 
 from edgellm.graph.numerics import Block, Floats, Ints, lookup, magnitude, mul_q16, shift_down
 from edgellm.graph.ops.base import ExactEnv, FloatEnv, Op, View
-from edgellm.graph.tables import CURVES
+from edgellm.graph.tables import LUTS
 from edgellm.spec import Activation
 
 Function = Activation | Literal["identity", "sigmoid", "softplus"]
-Form = Literal["identity", "relu", "relu2", "curve", "times_curve", "relu_plus_curve"]
+Form = Literal["identity", "relu", "relu2", "lut", "times_lut", "relu_plus_lut"]
 
 _FORMS: dict[Function, tuple[Form, str | None]] = {
     "identity": ("identity", None),
     "relu": ("relu", None),
     "relu2": ("relu2", None),
-    "sigmoid": ("curve", "sigmoid"),
-    "silu": ("times_curve", "sigmoid"),
-    "gelu": ("times_curve", "gelu"),
-    "gelu_tanh": ("times_curve", "gelu_tanh"),
-    "quick_gelu": ("times_curve", "quick_gelu"),
-    "softplus": ("relu_plus_curve", "softplus"),
+    "sigmoid": ("lut", "sigmoid"),
+    "silu": ("times_lut", "sigmoid"),
+    "gelu": ("times_lut", "gelu"),
+    "gelu_tanh": ("times_lut", "gelu_tanh"),
+    "quick_gelu": ("times_lut", "quick_gelu"),
+    "softplus": ("relu_plus_lut", "softplus"),
 }
 
 
@@ -39,7 +39,7 @@ class Gate(Op):
         return _FORMS[self.function][0]
 
     @property
-    def curve(self) -> str | None:
+    def lut(self) -> str | None:
         return _FORMS[self.function][1]
 
     @property
@@ -51,18 +51,18 @@ class Gate(Op):
         return gate * env.read(self.other) if self.other else gate
 
     def activate_float(self, x: Floats) -> Floats:
-        curve = CURVES[self.curve][0](x) if self.curve else x
+        lut = LUTS[self.lut][0](x) if self.lut else x
         match self.form:
-            case "identity" | "curve":
-                gate = curve
+            case "identity" | "lut":
+                gate = lut
             case "relu":
                 gate = np.maximum(x, 0)
             case "relu2":
                 gate = np.maximum(x, 0) ** 2
-            case "times_curve":
-                gate = x * curve
-            case "relu_plus_curve":
-                gate = np.maximum(x, 0) + curve
+            case "times_lut":
+                gate = x * lut
+            case "relu_plus_lut":
+                gate = np.maximum(x, 0) + lut
         gate = np.repeat(gate, self.repeat, axis=-1) if self.repeat > 1 else gate
         return np.asarray(gate, np.float32)
 
@@ -80,11 +80,11 @@ class Gate(Op):
 
     def _activate(self, env: ExactEnv, x: Ints, exponent: Ints) -> tuple[Ints, Ints]:
         """From 16-bit mantissas to 16-bit mantissas."""
-        curve = x
-        if self.curve:
-            left = exponent + 15 - CURVES[self.curve][1]
+        lut = x
+        if self.lut:
+            left = exponent + 15 - LUTS[self.lut][1]
             index = np.clip(shift_down(x << np.clip(left, 0, 15), -left), -32768, 32767)
-            curve = lookup(env.ints(f"table.{self.curve}"), index + 32768)
+            lut = lookup(env.ints(f"table.{self.lut}"), index + 32768)
         match self.form:
             case "identity":
                 return x, exponent
@@ -92,11 +92,11 @@ class Gate(Op):
                 return np.maximum(x, 0), exponent
             case "relu2":
                 return np.maximum(x, 0) ** 2 >> 15, 2 * exponent + 15
-            case "curve":
-                return curve, np.full_like(exponent, -15)
-            case "times_curve":
-                return (x * curve) >> 15, exponent
-            case "relu_plus_curve":
+            case "lut":
+                return lut, np.full_like(exponent, -15)
+            case "times_lut":
+                return (x * lut) >> 15, exponent
+            case "relu_plus_lut":
                 joint = np.maximum(exponent + 1, -14)
                 relu = shift_down(np.maximum(x, 0), joint - exponent)
-                return relu + shift_down(curve, joint + 15), joint
+                return relu + shift_down(lut, joint + 15), joint

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from edgellm.graph.constants import MASK_FLOOR
 from edgellm.graph.numerics import LOG2_E, MASKED, SCORE_BITS, checksum, magnitude, split_scale
-from edgellm.graph.ops.attention import exact_product, grouped_product
+from edgellm.graph.ops.attention import exact_matmul, grouped_matmul
 from edgellm.graph.ops.base import ExactEnv, FloatEnv, View, split_heads
 from edgellm.graph.ops.cache import CacheReader
 
@@ -33,7 +33,7 @@ class Indexer(CacheReader):
     def run_float(self, env: FloatEnv) -> Selection:
         rows = env.rows
         q = split_heads(env.read(self.q), self.n_heads).swapaxes(1, 2)
-        dots = np.maximum(grouped_product(q, env.output(self.keys.tensor).swapaxes(2, 3)), 0)
+        dots = np.maximum(grouped_matmul(q, env.output(self.keys.tensor).swapaxes(2, 3)), 0)
         scores = np.einsum("bhrk,brh->brk", dots, env.read(self.weights)) * self.scale
         allowed = self.visible(rows, np.arange(rows.end))
         if self.mask:
@@ -51,7 +51,7 @@ class Indexer(CacheReader):
         factors = ((weights.mantissas >> weight_drop[:, None]) * scale) >> 15
 
         heads = split_heads(q.mantissas >> q_drop[:, None], self.n_heads).swapaxes(0, 1)
-        dots = np.maximum(exact_product(heads, cache.values.swapaxes(1, 2)), 0)
+        dots = np.maximum(exact_matmul(heads, cache.values.swapaxes(1, 2)), 0)
         sums = np.einsum("hrk,rh->rk", dots, factors) * cache.multipliers
         row_exponents = q.exponents + q_drop + weights.exponents + weight_drop + scale_exponent + 15
         left = row_exponents[:, None] + cache.exponents + _FRACTION_BITS

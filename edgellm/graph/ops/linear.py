@@ -12,11 +12,11 @@ from edgellm.graph.numerics import (
     Floats,
     Ints,
     Softcap,
+    absmax,
     bit_length,
     checksum,
     mul_q16,
     multipliers,
-    peak,
     round_int8,
     shift_down,
     split_scale,
@@ -69,11 +69,11 @@ class Quantize(Op):
         padded = np.zeros((n_rows, self.blocks, self.groups * GROUP), np.int64)
         padded[..., : self.columns] = split_heads(x.mantissas, self.blocks)
         groups = padded.reshape(n_rows, self.blocks, self.groups, GROUP)
-        peaks = peak(groups)
-        largest = peaks.max(axis=(1, 2), keepdims=True)
+        absmaxes = absmax(groups)
+        largest = absmaxes.max(axis=(1, 2), keepdims=True)
         shift = np.maximum(bit_length(largest + (largest >> 5)) - 15, 0)  # multipliers fit 8 bits
         while True:
-            scales = multipliers(peaks, shift)
+            scales = multipliers(absmaxes, shift)
             over = scales.sum(axis=2).max(axis=1) > multiplier_budget(self.columns)
             if not over.any():
                 break

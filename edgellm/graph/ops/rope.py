@@ -11,7 +11,7 @@ from edgellm.graph.ops.base import ExactEnv, FloatEnv, Op, Rows, View, merge_hea
 
 @dataclass(frozen=True, kw_only=True)
 class Rope(Op):
-    """Turns the first `pairs` pairs of each head by position * phases[pair], times `gain`."""
+    """Rotates the first `pairs` pairs of each head by position * phases[pair], times `gain`."""
 
     x: View
     phases: str
@@ -50,8 +50,8 @@ class Rope(Op):
         source, sine = env.read(self.x), env.ints("table.sine")
         x = split_heads(source.mantissas, self.n_heads)
         gain, shift = self.gain_fixed
-        turn = (self._positions(env.rows) * env.ints(self.phases) + 0x8000) >> 16
-        cos, sin = ((lookup(sine, (turn + lead) & 0xFFFF) * gain) >> 15 for lead in (0x4000, 0))
+        angle = (self._positions(env.rows) * env.ints(self.phases) + 0x8000) >> 16
+        cos, sin = ((lookup(sine, (angle + by) & 0xFFFF) * gain) >> 15 for by in (0x4000, 0))
         a, b = self._halves()
         out = x >> (1 + shift)
         out[..., a] = mul_q16(x[..., a], cos) - mul_q16(x[..., b], sin)

@@ -17,7 +17,7 @@ def read_spec(config: Settings) -> ModelSpec:
 
 def attention(config: Settings, *, interleaved: bool) -> AttentionSpec:
     config.assume(q_lora_rank=1536)
-    config.ignore("qk_head_dim")  # derived, like head_dim, which here is the turning part
+    config.ignore("qk_head_dim")  # derived, like head_dim, which here is the rotary part
     latent = LatentSpec(
         kv_rank=config.size("kv_lora_rank"),
         rope_dim=config.size("qk_rope_head_dim", limit=MAX_HEAD_DIM),

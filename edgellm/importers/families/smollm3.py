@@ -16,15 +16,15 @@ def read_spec(config: Settings) -> ModelSpec:
     )
     config.ignore("max_window_layers")
     n_layers, period = decoder.n_layers(config), config.size("no_rope_layer_interval", 4)
-    turns = [(index + 1) % period != 0 for index in range(n_layers)]
+    rotates = [(index + 1) % period != 0 for index in range(n_layers)]
     if "no_rope_layers" in config:  # despite its name, 1 marks a layer that has RoPE
-        turns = config.choices("no_rope_layers", n_layers, {0: False, 1: True})
+        rotates = config.choices("no_rope_layers", n_layers, {0: False, 1: True})
     slides = config.flag("use_sliding_window") and "sliding_window" in config
-    windows = decoder.windows(config, lambda index: slides and not turns[index])
+    windows = decoder.windows(config, lambda index: slides and not rotates[index])
     mixer = decoder.attention(config)
     mixers = [
-        replace(mixer, window=window, rope=mixer.rope if turn else None)
-        for window, turn in zip(windows, turns, strict=True)
+        replace(mixer, window=window, rope=mixer.rope if rotary else None)
+        for window, rotary in zip(windows, rotates, strict=True)
     ]
     return decoder.model(config, decoder.layers(config, mixers))
 

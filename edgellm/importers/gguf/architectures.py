@@ -43,8 +43,10 @@ def _smollm3(source: Source) -> ModelSpec:
 
 
 def _without_rope(source: Source, mixers: list[AttentionSpec], period: int) -> list[AttentionSpec]:
-    turns = source.pattern(_ROTATING, period)
-    return [m if turn else replace(m, rope=None) for m, turn in zip(mixers, turns, strict=True)]
+    rotates = source.pattern(_ROTATING, period)
+    return [
+        m if rotary else replace(m, rope=None) for m, rotary in zip(mixers, rotates, strict=True)
+    ]
 
 
 def _granite(source: Source) -> ModelSpec:

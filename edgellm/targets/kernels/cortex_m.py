@@ -9,7 +9,7 @@ from edgellm.targets.kernels.layout import TileLayout
 
 # The hot loops are in assembly, so unrolling what is left only adds code.
 _CFLAGS = ("-fno-unroll-loops",)
-_STACK_BYTES = 2304  # most is the strip of el_strips.h
+_STACK_BYTES = 2304  # most is the panel of el_panels.h
 _LANE = 8  # EL_LANE of el_lanes.h
 
 

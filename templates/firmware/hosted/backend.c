@@ -24,7 +24,7 @@ static int start_gpu(char *report)
 
 int backend_start(int required)
 {
-    static char greeting[sizeof "cuda " + REPORT_BYTES];
+    static char backend[sizeof "cuda " + REPORT_BYTES];
     char report[REPORT_BYTES];
     const int started = start_gpu(report);
     if (!started && required) {
@@ -33,8 +33,8 @@ int backend_start(int required)
     }
     fprintf(stderr, "%s: %s.\n", started ? "Running on the GPU" : "Falling back to the CPU kernels",
         report);
-    snprintf(greeting, sizeof greeting, "%s %s", started ? "cuda" : "cpu", report);
-    commands_set_backend(greeting);
+    snprintf(backend, sizeof backend, "%s %s", started ? "cuda" : "cpu", report);
+    commands_set_backend(backend);
     return started;
 }
 

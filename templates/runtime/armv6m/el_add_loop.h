@@ -1,12 +1,12 @@
 #ifndef EL_ADD_LOOP_H
 #define EL_ADD_LOOP_H
 
-#include "el_term.h"
+#include "el_shifted_operand.h"
 #include "el_thumb1.h"
 
 /* r3 and r4 are a's shifts, and r5 is b's right one. b's left one takes turns in r6. */
-EL_ROUTINE(void el_add_shifted(const el_term *a, const el_term *b, int32_t *out,
-    const int32_t *end),
+EL_ROUTINE(void el_add_shifted(const el_shifted_operand *a, const el_shifted_operand *b,
+    int32_t *out, const int32_t *end),
     "   push {r4-r7, lr}\n"
     "   mov lr, r3\n"
     "   ldm r0, {r0, r3, r4}\n"
@@ -20,7 +20,8 @@ EL_ROUTINE(void el_add_shifted(const el_term *a, const el_term *b, int32_t *out,
     "   pop {r4-r7, pc}\n")
 
 /* out = ((a.x << a.up) >> a.down) + the same for b */
-static inline void el_add_terms(el_term a, el_term b, uint32_t count, int32_t *out)
+static inline void el_add_operands(el_shifted_operand a, el_shifted_operand b, uint32_t count,
+    int32_t *out)
 {
     if (count) {
         el_add_shifted(&a, &b, out, out + count);

@@ -2,12 +2,12 @@
 #ifndef EL_GATE_LOOP_H
 #define EL_GATE_LOOP_H
 
-#include "el_curve.h"
+#include "el_lut.h"
 #include "el_thumb1.h"
 
 /* r3: drop, r8: 2^up, r9: down, r12: the table's entry 128, so that a signed index serves */
 EL_ROUTINE(void el_gate_values(const int32_t *x, const int32_t *other, int32_t *out, int32_t drop,
-               const el_curve *curve, const int32_t *end),
+               const el_lut *lut, const int32_t *end),
     EL_SAVE_ALL
     "   ldr r4, [sp, #36]\n ldr r5, [sp, #40]\n mov lr, r5\n"
     "   ldm r4, {r4-r6}\n"
@@ -28,10 +28,10 @@ EL_ROUTINE(void el_gate_values(const int32_t *x, const int32_t *other, int32_t *
     "3: asrs r5, #31\n movs r6, #1\n lsls r6, #15\n subs r6, #1\n eors r5, r6\n" /* clamps */
     "   b 2b\n")
 
-static inline void el_gate_by_curve(const int32_t *x, const int32_t *other, uint32_t count,
-    int32_t drop, el_curve curve, int32_t *out)
+static inline void el_gate_by_lut(const int32_t *x, const int32_t *other, uint32_t count,
+    int32_t drop, el_lut lut, int32_t *out)
 {
-    el_gate_values(x, other, out, drop, &curve, out + count);
+    el_gate_values(x, other, out, drop, &lut, out + count);
 }
 
 #endif

@@ -1,9 +1,9 @@
-/* Turns pairs of mantissas, each through all the heads; portable/el_rotate.h has the sums. */
+/* Rotates pairs of mantissas, each through all the heads; portable/el_rotate.h has the sums. */
 #ifndef EL_ROTATE_H
 #define EL_ROTATE_H
 
 #include "el_thumb1.h"
-#include "el_turn.h"
+#include "el_rotation.h"
 
 /* Leaves el_mul_q16 of r6 by the cosine in `by_cos`, and by the sine in r6. */
 #define EL_BY_BOTH(by_cos)                                                                         \
@@ -26,12 +26,12 @@ EL_ROUTINE(void el_rotate_pair(const int32_t *x, int32_t *out, int32_t cos, int3
     "   bls 1b\n"
     EL_RESTORE_ALL)
 
-static inline void el_rotate(const el_turn *turn, const int32_t *x, int32_t *out)
+static inline void el_rotate(const el_rotation *rotation, const int32_t *x, int32_t *out)
 {
-    const uint32_t last = (turn->n_heads - 1u) * turn->dim;
-    for (uint32_t i = 0, at = 0; i < turn->pairs; i++, at += turn->pitch) {
-        el_rotate_pair(x + at, out + at, turn->cos[i], turn->sin[i], 4u * turn->partner,
-            4u * turn->dim, out + at + last);
+    const uint32_t last = (rotation->n_heads - 1u) * rotation->dim;
+    for (uint32_t i = 0, at = 0; i < rotation->pairs; i++, at += rotation->pitch) {
+        el_rotate_pair(x + at, out + at, rotation->cos[i], rotation->sin[i], 4u * rotation->partner,
+            4u * rotation->dim, out + at + last);
     }
 }
 

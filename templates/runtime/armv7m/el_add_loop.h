@@ -2,12 +2,12 @@
 #define EL_ADD_LOOP_H
 
 #include "el_shift.h"
-#include "el_term.h"
+#include "el_shifted_operand.h"
 #include "el_thumb2.h"
 
 #define EL_ADD_SCALED(a, b) "asr " a ", r12\n mla " a ", " b ", lr, " a "\n"
 
-/* Usually one term shifts right and the other left, which is a product. */
+/* Usually one operand shifts right and the other left, which is a product. */
 EL_ROUTINE(void el_add_scaled(const int32_t *a, const int32_t *b, uint32_t count, int32_t *out,
                int32_t a_down, int32_t b_factor),
     "   push {r4-r11, lr}\n"
@@ -22,9 +22,11 @@ EL_ROUTINE(void el_add_scaled(const int32_t *a, const int32_t *b, uint32_t count
 
 /* out = ((a.x << a.up) >> a.down) + the same for b. `out` is neither, and no bits are lost
  * above. */
-static inline void el_add_terms(el_term a, el_term b, uint32_t count, int32_t *out)
+static inline void el_add_operands(el_shifted_operand a, el_shifted_operand b, uint32_t count,
+    int32_t *out)
 {
-    const el_term *lower = a.up - a.down < b.up - b.down ? &a : &b, *higher = lower == &a ? &b : &a;
+    const el_shifted_operand *lower = a.up - a.down < b.up - b.down ? &a : &b;
+    const el_shifted_operand *higher = lower == &a ? &b : &a;
     const int32_t *right = lower->x, *left = higher->x;
     int32_t down = lower->down - lower->up, up = higher->up - higher->down;
     if (down < 0) { /* both shift left */

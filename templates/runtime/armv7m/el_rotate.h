@@ -1,25 +1,25 @@
-/* Turns pairs of mantissas, each through all the heads; portable/el_rotate.h has the sums. */
+/* Rotates pairs of mantissas, each through all the heads; portable/el_rotate.h has the sums. */
 #ifndef EL_ROTATE_H
 #define EL_ROTATE_H
 
 #include "el_thumb2.h"
-#include "el_turn.h"
+#include "el_rotation.h"
 
 #ifdef __ARM_FEATURE_DSP
 #define EL_LOAD_ANGLE "ldr r6, [r0, #64]\n ldr r5, [r0], #4\n"
-#define EL_TURN_ONE                                                                                \
+#define EL_ROTATE_ONE                                                                              \
     "smulwb r7, r3, r5\n smulwb lr, r4, r6\n sub r7, lr\n"                                         \
     "smulwb r3, r3, r6\n smlawb r4, r4, r5, r3\n"
 #else
 #define EL_LOAD_ANGLE "ldr r6, [r0, #64]\n ldr r5, [r0], #4\n lsls r5, #16\n lsls r6, #16\n"
-#define EL_TURN_ONE                                                                                \
+#define EL_ROTATE_ONE                                                                              \
     "smull lr, r7, r3, r5\n smull lr, r3, r3, r6\n smull lr, r8, r4, r6\n smull lr, r4, r4, r5\n"  \
     "sub r7, r8\n add r4, r3\n"
 #endif
 
 /* r1, r9: the first head's pair in x; r2, r10: in out; r11: the offset of a head; r12: its step.
  * The stack has the pairs left, their step and the last head's offset. */
-EL_ROUTINE(void el_rotate(const el_turn *turn, const int32_t *x, int32_t *out),
+EL_ROUTINE(void el_rotate(const el_rotation *rotation, const int32_t *x, int32_t *out),
     "   push {r4-r11, lr}\n"
     "   add r3, r0, #128\n"
     "   ldm r3, {r3-r7}\n"
@@ -28,7 +28,7 @@ EL_ROUTINE(void el_rotate(const el_turn *turn, const int32_t *x, int32_t *out),
     "   push {r3, r4, r11}\n"
     "1:" EL_LOAD_ANGLE
     "2: ldr r3, [r1, r11]\n ldr r4, [r9, r11]\n"
-    EL_TURN_ONE
+    EL_ROTATE_ONE
     "   str r7, [r2, r11]\n str r4, [r10, r11]\n"
     "   subs r11, r12\n"
     "   bhs 2b\n"

@@ -35,7 +35,7 @@ static void el_prepare_int4(const int8_t *values, const int32_t *multipliers, ui
 }
 
 /* `tokens` is a constant, so the loops over it unroll and the sums stay in registers. */
-EL_INLINE void el_int4_pass(const el_product *p, const uint8_t *group, const el_int4_input *first,
+EL_INLINE void el_int4_pass(const el_matmul *p, const uint8_t *group, const el_int4_input *first,
     uint32_t tokens, size_t pass, int32_t *out)
 {
     const el_rows zero = {0};
@@ -74,7 +74,7 @@ EL_INLINE void el_int4_pass(const el_product *p, const uint8_t *group, const el_
     }
 }
 
-static inline void el_int4_single(const el_product *p, const uint8_t *tile, const void *x,
+static inline void el_int4_single(const el_matmul *p, const uint8_t *tile, const void *x,
     int32_t *out)
 {
     for (size_t pass = 0; pass < EL_PASSES; pass++) {
@@ -82,7 +82,7 @@ static inline void el_int4_single(const el_product *p, const uint8_t *tile, cons
     }
 }
 
-static inline void el_int4_batch(const el_product *p, const uint8_t *tile, const void *x,
+static inline void el_int4_batch(const el_matmul *p, const uint8_t *tile, const void *x,
     int32_t *out)
 {
     for (size_t pass = 0; pass < EL_PASSES; pass++) {

@@ -1,4 +1,4 @@
-/* el_pairs.h's product, at the width that el_rows.h gives. */
+/* el_pairs.h's matmul, at the width that el_rows.h gives. */
 #ifndef EL_LINES_H
 #define EL_LINES_H
 

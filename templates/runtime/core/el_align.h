@@ -2,7 +2,7 @@
 #ifndef EL_ALIGN_H
 #define EL_ALIGN_H
 
-#include "el_peak.h"
+#include "el_absmax.h"
 
 typedef struct {
     int32_t up;  /* the left shift that makes the mantissas fill 30 bits */

@@ -16,9 +16,9 @@
 
 typedef struct {
     el_address at;
-    el_address lead_at; /* the first `lead` positions, a prefix or pinned, are outside the ring */
+    el_address kept_at; /* the first `n_keep` positions, a prefix or pinned, are outside the ring */
     uint32_t block_bytes;
-    el_count blocks, lead;
+    el_count blocks, n_keep;
     el_count dim, lane_dims, lane_slots; /* lane_slots is a power of two */
     el_count is_int16;
 } el_cache;
@@ -54,9 +54,9 @@ static inline uint8_t *el_block(const el_cache *cache, const el_pass *pass, uint
 {
     uint32_t block = position / EL_KEY_BLOCK, blocks = cache->blocks;
     el_address at = cache->at;
-    if ((EL_USES(PREFIX) || EL_USES(ENDLESS)) && position < cache->lead) {
-        at = cache->lead_at;
-        blocks = (cache->lead + EL_KEY_BLOCK - 1u) / EL_KEY_BLOCK;
+    if ((EL_USES(PREFIX) || EL_USES(ENDLESS)) && position < cache->n_keep) {
+        at = cache->kept_at;
+        blocks = (cache->n_keep + EL_KEY_BLOCK - 1u) / EL_KEY_BLOCK;
     } else if ((EL_USES(WINDOW) || EL_USES(PREFIX)) && block >= blocks) {
         block %= blocks;
     }
@@ -66,8 +66,8 @@ static inline uint8_t *el_block(const el_cache *cache, const el_pass *pass, uint
 /* From el_block's answer for one head to that for the next. */
 static inline size_t el_head_bytes(const el_cache *cache, uint32_t position)
 {
-    const int leads = (EL_USES(PREFIX) || EL_USES(ENDLESS)) && position < cache->lead;
-    return (size_t)(leads ? (cache->lead + EL_KEY_BLOCK - 1u) / EL_KEY_BLOCK : cache->blocks) *
+    const int is_kept = (EL_USES(PREFIX) || EL_USES(ENDLESS)) && position < cache->n_keep;
+    return (size_t)(is_kept ? (cache->n_keep + EL_KEY_BLOCK - 1u) / EL_KEY_BLOCK : cache->blocks) *
            cache->block_bytes;
 }
 
@@ -97,25 +97,26 @@ static inline int32_t el_entry(const el_cache *cache, const uint8_t *block, uint
 
 /* Which keys a query may read. */
 typedef struct {
-    el_address mask; /* int32 [mask_size][mask_size], added to scores; or EL_NOWHERE */
-    el_count mask_size;
+    el_address additive; /* int32 [size][size], added to scores; or EL_NOWHERE */
+    el_count size;
     el_count window; /* 0: no limit */
     el_count causal;
-} el_reach;
+} el_attention_mask;
 
 typedef struct {
     uint32_t first, end;
     int both_ways; /* the set mask applies */
 } el_span;
 
-static inline el_span el_span_of(const el_reach *reach, const el_pass *pass, const el_place *place)
+static inline el_span el_span_of(const el_attention_mask *mask, const el_pass *pass,
+    const el_place *place)
 {
     el_span span = {0, place->position + 1u, 0};
-    const uint32_t window = EL_USES(WINDOW) ? reach->window : 0u;
+    const uint32_t window = EL_USES(WINDOW) ? mask->window : 0u;
     if (window && span.end > window) {
         span.first = span.end - window;
     }
-    if (EL_USES(SCORING) && place->set_end && !(reach->causal && window)) {
+    if (EL_USES(SCORING) && place->set_end && !(mask->causal && window)) {
         span.both_ways = 1;
         span.end = window ? el_least(place->position + window, pass->end_row) : pass->end_row;
     }
@@ -123,16 +124,16 @@ static inline el_span el_span_of(const el_reach *reach, const el_pass *pass, con
 }
 
 /* What the masks add to the score of a key within the span, or EL_MASKED. */
-static inline int32_t el_mask_bias(const el_reach *reach, const el_pass *pass,
+static inline int32_t el_mask_bias(const el_attention_mask *mask, const el_pass *pass,
     const el_place *place, const el_span *span, uint32_t key)
 {
     if (EL_USES(SCORING) && span->both_ways && key >= place->state_end &&
         (key < place->set_first || key >= place->set_end)) {
         return EL_MASKED;
     }
-    if (EL_USES(MASK) && reach->mask) {
-        const int32_t *mask = (const int32_t *)el_constant(pass, reach->mask);
-        return mask[(size_t)place->position * reach->mask_size + key];
+    if (EL_USES(MASK) && mask->additive) {
+        const int32_t *bias = (const int32_t *)el_constant(pass, mask->additive);
+        return bias[(size_t)place->position * mask->size + key];
     }
     return 0;
 }

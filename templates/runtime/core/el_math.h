@@ -69,10 +69,10 @@ static inline uint32_t el_hash(int32_t value, uint32_t index)
     return mixed ^ (mixed >> 15);
 }
 
-/* The least multiplier m for which peak / (m * 2^shift) rounds to int8. */
-static inline int32_t el_multiplier(int32_t peak, int32_t shift)
+/* The least multiplier m for which absmax / (m * 2^shift) rounds to int8. */
+static inline int32_t el_multiplier(int32_t absmax, int32_t shift)
 {
-    return (((peak >> shift) * 517) >> 16) + 1; /* 517 / 2^16 is a little above 1 / 127 */
+    return (((absmax >> shift) * 517) >> 16) + 1; /* 517 / 2^16 is a little above 1 / 127 */
 }
 
 /* Division by multiplier * 2^shift, as a shift and a product of 16-bit values. */

@@ -24,20 +24,20 @@ typedef struct {
     int32_t *out;
     size_t out_stride; /* in words */
     uint32_t half_group; /* the last 16 values of each token are padding, which a kernel may skip */
-} el_product;
+} el_matmul;
 
 typedef struct {
     void (*prepare)(const int8_t *values, const int32_t *multipliers, uint32_t groups,
         void *prepared); /* may be null */
-    void (*multiply)(const el_product *product);
+    void (*multiply)(const el_matmul *matmul);
     uint16_t tile_rows;
     uint16_t prepared_bytes; /* for each group */
 } el_matrix_kernel;
 
-/* The token's copy of a pointer in an el_product. */
-static inline const void *el_for_token(const el_product *product, const void *first, uint32_t token)
+/* The token's copy of a pointer in an el_matmul. */
+static inline const void *el_for_token(const el_matmul *matmul, const void *first, uint32_t token)
 {
-    return (const uint8_t *)first + token * product->x_stride;
+    return (const uint8_t *)first + token * matmul->x_stride;
 }
 
 #endif

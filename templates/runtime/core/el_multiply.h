@@ -15,25 +15,25 @@ typedef struct {
 } el_matrix;
 
 /* One tile times the rows of the pass, from a group of x on. The caller adds the output. */
-static inline el_product el_product_of(const el_matrix *matrix, const el_pass *pass, uint32_t tile,
+static inline el_matmul el_matmul_of(const el_matrix *matrix, const el_pass *pass, uint32_t tile,
     uint32_t group)
 {
     const int32_t *x = el_row(pass, &matrix->x, pass->first_row);
-    el_product product;
-    product.tiles = (const uint8_t *)el_constant(pass, matrix->tiles) +
+    el_matmul matmul;
+    matmul.tiles = (const uint8_t *)el_constant(pass, matrix->tiles) +
                     (size_t)tile * matrix->tile_bytes;
-    product.n_tiles = 1;
-    product.groups = matrix->groups;
-    product.n_tokens = pass->end_row - pass->first_row;
-    product.values = (const int8_t *)(x + matrix->x.start) + group * EL_GROUP;
-    product.multipliers = x + EL_HEADER + group;
-    product.prepared =
+    matmul.n_tiles = 1;
+    matmul.groups = matrix->groups;
+    matmul.n_tokens = pass->end_row - pass->first_row;
+    matmul.values = (const int8_t *)(x + matrix->x.start) + group * EL_GROUP;
+    matmul.multipliers = x + EL_HEADER + group;
+    matmul.prepared =
         (const uint8_t *)(x + matrix->prepared) + group * matrix->kernel->prepared_bytes;
-    product.x_stride = matrix->x.stride * sizeof(int32_t);
-    product.out = NULL;
-    product.out_stride = 0;
-    product.half_group = matrix->half_group;
-    return product;
+    matmul.x_stride = matrix->x.stride * sizeof(int32_t);
+    matmul.out = NULL;
+    matmul.out_stride = 0;
+    matmul.half_group = matrix->half_group;
+    return matmul;
 }
 
 #endif

@@ -10,8 +10,8 @@
 typedef struct {
     int32_t best;    /* the block's largest score */
     int32_t largest; /* the largest exponent of its values, plus 128 */
-    uint32_t total;  /* the sum of its masses */
-} el_weighing;
+    uint32_t total;  /* the sum of its exp scores */
+} el_softmax_stats;
 
 /* One 16-bit value for each slot, aligned so that kernels may read two words at a time. */
 typedef union {
@@ -19,8 +19,9 @@ typedef union {
     uint64_t aligned;
 } el_block_weights;
 
-/* 2^score in 15 bits, relative to `best` rounded up to a whole power of two. */
-static inline int32_t el_mass(const int16_t *exp2, int32_t best, int32_t score)
+/* The unnormalised probability 2^score in 15 bits, relative to `best` rounded up to a whole power
+ * of two. */
+static inline int32_t el_exp_score(const int16_t *exp2, int32_t best, int32_t score)
 {
     const uint32_t below = (uint32_t)(best | 255) - (uint32_t)score;
     if (EL_MAY_MASK && score == EL_MASKED) {

@@ -37,10 +37,10 @@ static inline int32_t el_excess_shift(int32_t *shift)
     EL_ROUTINE(void name(const void *values, const int16_t *weights, int32_t *sums,                \
                    const int16_t *end), code)
 
-/* Writes `count` weights. Returns the best score in the high word, and the total mass in the
+/* Writes `count` weights. Returns the best score in the high word, and their total in the
  * low. */
-#define EL_MASSES_ROUTINE(code)                                                                    \
-    EL_ROUTINE(uint64_t el_masses(const int32_t *scores, const uint16_t *factors,                  \
+#define EL_EXP_SCORES_ROUTINE(code)                                                                \
+    EL_ROUTINE(uint64_t el_exp_scores(const int32_t *scores, const uint16_t *factors,              \
                    int16_t *weights, uint32_t count, const int16_t *exp2), code)
 
 #endif

@@ -13,7 +13,7 @@
 #ifndef EL_ROW_PAIRS_H
 #define EL_ROW_PAIRS_H
 
-#include "el_strips.h"
+#include "el_panels.h"
 
 #define EL_PAIRS_PREPARED 136u
 #define EL_PRODUCTS_PREPARED 128u

@@ -51,7 +51,7 @@ EL_INLINE el_ints el_quad_sub_scales(const uint8_t *group, size_t quad)
     return vmovl_s16(vget_low_s16(el_vload_bytes(sub_scales)));
 }
 
-EL_DOTPROD static void el_int4_single(const el_product *p, const uint8_t *group, const void *input,
+EL_DOTPROD static void el_int4_single(const el_matmul *p, const uint8_t *group, const void *input,
     int32_t *out)
 {
     const el_int4_input *x = (const el_int4_input *)input;

@@ -29,7 +29,7 @@ EL_DOTPROD EL_INLINE el_ints el_add_token(el_ints sum, const int8x16_t *w, el_in
     return sum;
 }
 
-EL_DOTPROD static void el_int4_batch(const el_product *p, const uint8_t *tile, const void *input,
+EL_DOTPROD static void el_int4_batch(const el_matmul *p, const uint8_t *tile, const void *input,
     int32_t *out)
 {
     const size_t x_stride = p->x_stride, out_stride = p->out_stride;

@@ -12,7 +12,7 @@
 #define EL_INT4_H
 
 #include "el_dsp.h"
-#include "el_strips.h"
+#include "el_panels.h"
 
 /* out = x - 16 * before, in each half */
 #define EL_CANCEL(out, x, before)                                                                  \
@@ -101,7 +101,7 @@ static void el_multiply_short(const void *tiles, const void *x, int32_t *out, co
     el_int4_short_tiles(tiles, x, out, (const uint8_t *)x_end - 68, out_end);
 }
 
-static void el_multiply_int4(const el_product *p)
+static void el_multiply_int4(const el_matmul *p)
 {
     static const el_tiling tiling = {el_int4_tiles, 4, 4 * 17, 68};
     static const el_tiling short_tiling = {el_multiply_short, 4, 4 * 17, 68};

@@ -7,7 +7,7 @@
 #define EL_INT8_H
 
 #include "el_dsp.h"
-#include "el_strips.h"
+#include "el_panels.h"
 
 static void el_prepare_int8(const int8_t *values, const int32_t *multipliers, uint32_t groups,
     void *prepared)
@@ -50,7 +50,7 @@ EL_ROUTINE(void el_int8_tiles(const void *tiles, const void *x, int32_t *out, co
     "   bne 1b\n"
     "   pop {r1-r11, pc}\n")
 
-static void el_multiply_int8(const el_product *p)
+static void el_multiply_int8(const el_matmul *p)
 {
     static const el_tiling tiling = {el_int8_tiles, 4, 4 * 32, 64};
     el_multiply_tiles(p, &tiling);

@@ -48,7 +48,7 @@ EL_VALUES_ROUTINE(el_sum_values_int16, EL_VALUES_LOOP(EL_WIDE_SLOT("b") EL_WIDE_
  * runs is unrolled, and entered part of the way through.
  * The stack has what starts a pair: its two sums, keep, the bytes to skip, sums_end, where to enter
  * and the weights. */
-EL_ROUTINE(void el_mix_pairs(const void *values, const int16_t *weights, uint32_t runs,
+EL_ROUTINE(void el_accumulate_pairs(const void *values, const int16_t *weights, uint32_t runs,
                int32_t *sums, const int32_t *sums_end, int32_t keep, int32_t drop),
     "   push {r4-r11, lr}\n"
     "   mov r12, r1\n"
@@ -87,18 +87,19 @@ EL_ROUTINE(void el_mix_pairs(const void *values, const int16_t *weights, uint32_
     "   add sp, #28\n"
     "   pop {r4-r11, pc}\n")
 
-static inline void el_mix_alone(const uint8_t *values, uint32_t first, uint32_t end,
+static inline void el_accumulate_alone(const uint8_t *values, uint32_t first, uint32_t end,
     const int16_t *weights, el_merge merge, int32_t *sums)
 {
     const uint32_t slot = first & ~7u, runs = (end - slot + 7u) / 8u, even = merge.count & ~1u;
     values += 2u * slot;
     if (even) {
-        el_mix_pairs(values, weights + slot, runs, sums, sums + even, merge.keep, merge.drop);
+        el_accumulate_pairs(values, weights + slot, runs, sums, sums + even, merge.keep,
+            merge.drop);
     }
     if (merge.count % 2u) {
         int32_t last[2] = {sums[even], 0};
-        el_mix_pairs(values + even * EL_KEY_BLOCK, weights + slot, runs, last, last + 2, merge.keep,
-            merge.drop);
+        el_accumulate_pairs(values + even * EL_KEY_BLOCK, weights + slot, runs, last, last + 2,
+            merge.keep, merge.drop);
         sums[even] = last[0];
     }
 }

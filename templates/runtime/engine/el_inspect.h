@@ -6,7 +6,7 @@
 
 static void el_copy_logits(el_job *job, uint32_t first, uint32_t count, int32_t *logits)
 {
-    int32_t *to = *(int32_t **)el_tally(job) + (first - job->first_id);
+    int32_t *to = *(int32_t **)el_reduction_state(job) + (first - job->first_id);
     for (uint32_t i = 0; i < count; i++) {
         to[i] = logits[i];
     }
@@ -20,7 +20,7 @@ int EL_API(logits)(el_context *ctx, uint32_t first, uint32_t count, int32_t *log
         status = EDGELLM_ERROR_TOKEN;
     }
     if (!status) {
-        *(int32_t **)el_tally(el_open_head(ctx, &sink, first, first + count)) = logits;
+        *(int32_t **)el_reduction_state(el_open_head(ctx, &sink, first, first + count)) = logits;
     }
     return el_finish(ctx, status);
 }
@@ -31,7 +31,7 @@ static void el_hash_logits(el_job *job, uint32_t first, uint32_t count, int32_t 
     for (uint32_t i = 0; i < count; i++) {
         sum += el_hash(logits[i], first + i);
     }
-    *(uint32_t *)el_tally(job) += sum;
+    *(uint32_t *)el_reduction_state(job) += sum;
 }
 
 static const el_sink el_hash_sink = {el_hash_logits, NULL};
@@ -40,7 +40,8 @@ int EL_API(checksum)(el_context *ctx, uint32_t *checksum)
 {
     int status = checksum ? el_check_fed(ctx) : EDGELLM_ERROR_ARGUMENT;
     if (!status) {
-        uint32_t *sum = (uint32_t *)el_tally(el_open_head(ctx, &el_hash_sink, 0, EL_VOCAB_SIZE));
+        uint32_t *sum =
+            (uint32_t *)el_reduction_state(el_open_head(ctx, &el_hash_sink, 0, EL_VOCAB_SIZE));
         *sum = 0;
         status = el_finish(ctx, status);
         *checksum = *sum;
@@ -60,7 +61,7 @@ uint32_t EL_API(trace)(const el_context *ctx)
         return step->op->trace(step->params, &job->pass, job->pass.end_row - 1u);
     }
     /* The logits have streamed past, so they are computed again. The job's sink has finished. */
-    uint32_t *sum = (uint32_t *)el_tally(job), kept = *sum;
+    uint32_t *sum = (uint32_t *)el_reduction_state(job), kept = *sum;
     job->sink = &el_hash_sink;
     job->next_id = *sum = 0;
     job->end_id = EL_VOCAB_SIZE;

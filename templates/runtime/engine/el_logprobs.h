@@ -3,36 +3,36 @@
 #define EL_LOGPROBS_H
 
 #include "el_feed.h"
-#include "el_octaves.h"
+#include "el_logsumexp.h"
 #include "el_stream.h"
 
 typedef struct {
-    el_octaves octaves;
+    el_lse_buckets buckets;
     const uint32_t *tokens;
     int32_t *results; /* they hold the tokens' logits until the total is known */
     size_t count;
-} el_logprob_tally;
+} el_logprob_state;
 
-EL_STATIC_ASSERT(logprobs_fit, sizeof(el_logprob_tally) <= EL_TALLY_BYTES);
+EL_STATIC_ASSERT(logprobs_fit, sizeof(el_logprob_state) <= EL_REDUCTION_BYTES);
 
 static void el_take_logprobs(el_job *job, uint32_t first, uint32_t count, int32_t *logits)
 {
-    el_logprob_tally *tally = (el_logprob_tally *)el_tally(job);
+    el_logprob_state *state = (el_logprob_state *)el_reduction_state(job);
     for (uint32_t i = 0; i < count; i++) {
-        el_count_logit(&tally->octaves, logits[i]);
+        el_count_logit(&state->buckets, logits[i]);
     }
-    for (size_t i = 0; i < tally->count; i++) {
-        if (tally->tokens[i] - first < count) {
-            tally->results[i] = logits[tally->tokens[i] - first];
+    for (size_t i = 0; i < state->count; i++) {
+        if (state->tokens[i] - first < count) {
+            state->results[i] = logits[state->tokens[i] - first];
         }
     }
 }
 
 static int el_end_logprobs(el_job *job)
 {
-    const el_logprob_tally *tally = (const el_logprob_tally *)el_tally(job);
-    for (size_t i = 0; i < tally->count; i++) {
-        tally->results[i] = el_log_share(&tally->octaves, tally->results[i]);
+    const el_logprob_state *state = (const el_logprob_state *)el_reduction_state(job);
+    for (size_t i = 0; i < state->count; i++) {
+        state->results[i] = el_log_share(&state->buckets, state->results[i]);
     }
     return 0;
 }
@@ -45,11 +45,11 @@ static int el_begin_logprobs(el_context *ctx, const uint32_t *tokens, size_t cou
     const int status = logprobs ? el_check_tokens(tokens, count) : EDGELLM_ERROR_ARGUMENT;
     if (!status) {
         el_job *job = el_open_head(ctx, &sink, 0, EL_VOCAB_SIZE);
-        el_logprob_tally *tally = (el_logprob_tally *)el_tally(job);
-        el_open_octaves(&tally->octaves, el_constant(&job->pass, el_head.exp2), EDGELLM_ONE);
-        tally->tokens = tokens;
-        tally->results = logprobs;
-        tally->count = count;
+        el_logprob_state *state = (el_logprob_state *)el_reduction_state(job);
+        el_open_buckets(&state->buckets, el_constant(&job->pass, el_head.exp2), EDGELLM_ONE);
+        state->tokens = tokens;
+        state->results = logprobs;
+        state->count = count;
     }
     return status;
 }

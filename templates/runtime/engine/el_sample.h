@@ -1,6 +1,6 @@
 /* Seeded sampling from streamed logits.
  *
- * One pass keeps the best EDGELLM_MAX_TOP_K tokens and the weight of each octave. A draw nearly
+ * One pass keeps the best EDGELLM_MAX_TOP_K tokens and the weight of each bucket. A draw nearly
  * always lands on one of those tokens. If it does not, a second pass walks the rest in id order.
  */
 #ifndef EL_SAMPLE_H
@@ -8,7 +8,7 @@
 
 #include "el_feed.h"
 #include "el_largest.h"
-#include "el_octaves.h"
+#include "el_logsumexp.h"
 #include "el_stream.h"
 
 typedef struct {
@@ -17,48 +17,48 @@ typedef struct {
 } el_candidate;
 
 typedef struct {
-    el_octaves octaves;
+    el_lse_buckets buckets;
     el_candidate best[EDGELLM_MAX_TOP_K]; /* in order; among equals the lower id is first */
     edgellm_sampler sampler;
     uint64_t draw; /* the weight that the walk must still pass */
     uint32_t *token;
     uint32_t count;  /* of `best` */
-    uint32_t depths; /* the octaves that top-p keeps */
-} el_sample_tally;
+    uint32_t depths; /* the buckets that top-p keeps */
+} el_sample_state;
 
-EL_STATIC_ASSERT(sampling_fits, sizeof(el_sample_tally) <= EL_TALLY_BYTES);
+EL_STATIC_ASSERT(sampling_fits, sizeof(el_sample_state) <= EL_REDUCTION_BYTES);
 
 static void el_take_greedy(el_job *job, uint32_t first, uint32_t count, int32_t *logits)
 {
-    el_sample_tally *tally = (el_sample_tally *)el_tally(job);
+    el_sample_state *state = (el_sample_state *)el_reduction_state(job);
     const int32_t largest = el_largest(logits, count);
-    if (!tally->count || largest > tally->best[0].logit) {
+    if (!state->count || largest > state->best[0].logit) {
         uint32_t i = 0;
         while (logits[i] != largest) {
             i++;
         }
-        tally->count = 1;
-        tally->best[0].logit = largest;
-        tally->best[0].token = first + i;
+        state->count = 1;
+        state->best[0].logit = largest;
+        state->best[0].token = first + i;
     }
 }
 
 static int el_end_sample(el_job *job)
 {
-    const el_sample_tally *tally = (const el_sample_tally *)el_tally(job);
-    *tally->token = tally->best[0].token;
+    const el_sample_state *state = (const el_sample_state *)el_reduction_state(job);
+    *state->token = state->best[0].token;
     return 0;
 }
 
 static void el_take_candidates(el_job *job, uint32_t first, uint32_t count, int32_t *logits)
 {
-    el_sample_tally *tally = (el_sample_tally *)el_tally(job);
-    el_candidate *best = tally->best;
-    const uint32_t room = tally->sampler.top_k ? tally->sampler.top_k : EDGELLM_MAX_TOP_K;
+    el_sample_state *state = (el_sample_state *)el_reduction_state(job);
+    el_candidate *best = state->best;
+    const uint32_t room = state->sampler.top_k ? state->sampler.top_k : EDGELLM_MAX_TOP_K;
     for (uint32_t i = 0; i < count; i++) {
-        el_count_logit(&tally->octaves, logits[i]);
-        if (tally->count < room || logits[i] > best[room - 1u].logit) {
-            uint32_t at = tally->count < room ? tally->count++ : room - 1u;
+        el_count_logit(&state->buckets, logits[i]);
+        if (state->count < room || logits[i] > best[room - 1u].logit) {
+            uint32_t at = state->count < room ? state->count++ : room - 1u;
             for (; at && logits[i] > best[at - 1u].logit; at--) {
                 best[at] = best[at - 1u];
             }
@@ -69,26 +69,26 @@ static void el_take_candidates(el_job *job, uint32_t first, uint32_t count, int3
 }
 
 /* Returns nonzero, and makes the token the answer, if the draw lands on it. */
-static int el_lands_on(el_sample_tally *tally, el_candidate candidate)
+static int el_lands_on(el_sample_state *state, el_candidate candidate)
 {
-    const uint64_t weight = el_logit_weight(&tally->octaves, candidate.logit, tally->depths);
-    const int lands = tally->draw < weight;
-    tally->draw -= weight;
+    const uint64_t weight = el_logit_weight(&state->buckets, candidate.logit, state->depths);
+    const int lands = state->draw < weight;
+    state->draw -= weight;
     if (lands) {
-        tally->best[0] = candidate;
+        state->best[0] = candidate;
     }
     return lands;
 }
 
 static void el_take_rest(el_job *job, uint32_t first, uint32_t count, int32_t *logits)
 {
-    el_sample_tally *tally = (el_sample_tally *)el_tally(job);
-    const el_candidate last = tally->best[tally->count - 1u];
+    el_sample_state *state = (el_sample_state *)el_reduction_state(job);
+    const el_candidate last = state->best[state->count - 1u];
     for (uint32_t i = 0; i < count; i++) {
         const el_candidate next = {logits[i], first + i};
         const int is_rest = next.logit < last.logit ||
                             (next.logit == last.logit && next.token > last.token);
-        if (is_rest && el_lands_on(tally, next)) {
+        if (is_rest && el_lands_on(state, next)) {
             job->end_id = 0;
             return;
         }
@@ -105,11 +105,11 @@ static inline uint32_t el_random(uint32_t seed, uint32_t position)
 }
 
 /* The weight of the fewest candidates that reach `limit`, or of them all. */
-static uint64_t el_leading_weight(const el_sample_tally *tally, uint64_t limit)
+static uint64_t el_leading_weight(const el_sample_state *state, uint64_t limit)
 {
     uint64_t sum = 0;
-    for (uint32_t i = 0; i < tally->count && sum < limit; i++) {
-        sum += el_logit_weight(&tally->octaves, tally->best[i].logit, EL_DEPTH);
+    for (uint32_t i = 0; i < state->count && sum < limit; i++) {
+        sum += el_logit_weight(&state->buckets, state->best[i].logit, EL_DEPTH);
     }
     return sum;
 }
@@ -117,24 +117,24 @@ static uint64_t el_leading_weight(const el_sample_tally *tally, uint64_t limit)
 static int el_end_candidates(el_job *job)
 {
     static const el_sink rest = {el_take_rest, el_end_sample};
-    el_sample_tally *tally = (el_sample_tally *)el_tally(job);
-    const edgellm_sampler *sampler = &tally->sampler;
-    uint64_t total = sampler->top_k ? el_leading_weight(tally, UINT64_MAX)
-                                    : el_total_weight(&tally->octaves);
-    tally->depths = EL_DEPTH;
+    el_sample_state *state = (el_sample_state *)el_reduction_state(job);
+    const edgellm_sampler *sampler = &state->sampler;
+    uint64_t total = sampler->top_k ? el_leading_weight(state, UINT64_MAX)
+                                    : el_total_weight(&state->buckets);
+    state->depths = EL_DEPTH;
     if (sampler->top_p && sampler->top_p < EDGELLM_ONE) {
         const uint64_t limit = (total >> 16) * sampler->top_p;
-        total = el_leading_weight(tally, limit);
-        if (total < limit) { /* past the candidates, the nucleus grows by whole octaves */
-            for (total = 0, tally->depths = 0; total < limit; tally->depths++) {
-                total += el_octave_weight(&tally->octaves, tally->depths);
+        total = el_leading_weight(state, limit);
+        if (total < limit) { /* past the candidates, the nucleus grows by whole buckets */
+            for (total = 0, state->depths = 0; total < limit; state->depths++) {
+                total += el_bucket_weight(&state->buckets, state->depths);
             }
         }
     }
     const uint64_t random = el_random(sampler->seed, job->pass.position);
-    tally->draw = (total >> 32) * random + (((total & UINT32_MAX) * random) >> 32);
-    for (uint32_t i = 0; i < tally->count; i++) {
-        if (el_lands_on(tally, tally->best[i])) {
+    state->draw = (total >> 32) * random + (((total & UINT32_MAX) * random) >> 32);
+    for (uint32_t i = 0; i < state->count; i++) {
+        if (el_lands_on(state, state->best[i])) {
             return el_end_sample(job);
         }
     }
@@ -159,15 +159,15 @@ int EL_API(begin_sample)(el_context *ctx, const edgellm_sampler *sampler, uint32
     const int status = el_check_fed(ctx);
     if (!status) {
         el_job *job = el_open_head(ctx, draws ? &random : &greedy, 0, EL_TOKEN_COUNT);
-        el_sample_tally *tally = (el_sample_tally *)el_tally(job);
-        tally->token = token;
-        tally->count = 0;
+        el_sample_state *state = (el_sample_state *)el_reduction_state(job);
+        state->token = token;
+        state->count = 0;
         if (sampler && sampler->repetition_penalty > EDGELLM_ONE) {
             job->penalty = sampler->repetition_penalty;
         }
         if (draws) {
-            tally->sampler = *sampler;
-            el_open_octaves(&tally->octaves, el_constant(&job->pass, el_head.exp2),
+            state->sampler = *sampler;
+            el_open_buckets(&state->buckets, el_constant(&job->pass, el_head.exp2),
                 sampler->temperature);
         }
     }

@@ -6,10 +6,10 @@
 #include "el_job.h"
 #include "el_penalty.h"
 
-/* What a sink keeps between segments. It is EL_TALLY_BYTES long. */
-static inline void *el_tally(const el_job *job)
+/* What a sink keeps between segments. It is EL_REDUCTION_BYTES long. */
+static inline void *el_reduction_state(const el_job *job)
 {
-    return el_memory(&job->pass, EL_TALLY_AT);
+    return el_memory(&job->pass, EL_REDUCTION_AT);
 }
 
 static inline int32_t *el_segment(const el_job *job)

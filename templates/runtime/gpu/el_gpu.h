@@ -3,7 +3,7 @@
 #define EL_GPU_H
 
 #include "el_head.h"
-#include "el_octaves.h"
+#include "el_logsumexp.h"
 
 /* The GPU reads the library's own step tables, and keeps a copy of the weights and each arena. */
 typedef struct el_tables {
@@ -15,16 +15,16 @@ typedef struct el_tables {
 typedef struct {
     uint32_t recent[EDGELLM_RECENT_TOKENS];
     uint32_t penalty;
-    /* Ranking finds the best `count` tokens, and if the factor is not 0 it fills the octaves. */
+    /* Ranking finds the best `count` tokens, and if the factor is not 0 it fills the buckets. */
     uint32_t count;
-    el_octaves octaves;
+    el_lse_buckets buckets;
     int32_t logits[EDGELLM_MAX_TOP_K];
     uint32_t tokens[EDGELLM_MAX_TOP_K];
     /* Walking passes `draw` of the weight of the tokens that rank below the first entry, in id
      * order, and puts the token that it lands on in that entry. */
     uint32_t walks, depths;
     uint64_t draw;
-} el_survey;
+} el_logit_stats;
 
 /* Every call has finished when it returns. After a failure, calls do nothing. */
 typedef struct el_gpu {
@@ -37,7 +37,7 @@ typedef struct el_gpu {
     void (*pull_step)(struct el_gpu *gpu, const el_pass *pass, uint32_t step);
     /* These two follow the head's Quantize. */
     void (*logits)(struct el_gpu *gpu, uint32_t first, uint32_t count, int32_t *logits);
-    void (*survey)(struct el_gpu *gpu, el_survey *survey);
+    void (*logit_stats)(struct el_gpu *gpu, el_logit_stats *stats);
     const char *failure; /* null until something fails */
     edgellm_observer heartbeat;
     void *heartbeat_user;

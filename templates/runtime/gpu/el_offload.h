@@ -32,36 +32,36 @@ static int el_is_sampling(const el_job *job)
     return job->sink->done == el_end_sample || job->sink->done == el_end_candidates;
 }
 
-/* Leaves the tally as the job's sink would after seeing every logit. */
+/* Leaves the state as the job's sink would after seeing every logit. */
 static int el_offload_sampling(const el_context *ctx, el_job *job)
 {
-    el_sample_tally *tally = (el_sample_tally *)el_tally(job);
+    el_sample_state *state = (el_sample_state *)el_reduction_state(job);
     const int greedy = job->sink->take == el_take_greedy;
-    el_survey survey = {.penalty = job->penalty, .count = 1};
+    el_logit_stats stats = {.penalty = job->penalty, .count = 1};
     for (uint32_t i = 0; i < EDGELLM_RECENT_TOKENS; i++) {
-        survey.recent[i] = ctx->recent[i];
+        stats.recent[i] = ctx->recent[i];
     }
     if (!greedy) {
-        survey.octaves = tally->octaves;
+        stats.buckets = state->buckets;
     }
     if (job->sink->take == el_take_rest) {
-        survey.walks = 1;
-        survey.depths = tally->depths;
-        survey.draw = tally->draw;
-        survey.logits[0] = tally->best[tally->count - 1u].logit;
-        survey.tokens[0] = tally->best[tally->count - 1u].token;
+        stats.walks = 1;
+        stats.depths = state->depths;
+        stats.draw = state->draw;
+        stats.logits[0] = state->best[state->count - 1u].logit;
+        stats.tokens[0] = state->best[state->count - 1u].token;
     } else if (!greedy) {
-        const uint32_t top_k = tally->sampler.top_k;
-        survey.count = el_least(top_k ? top_k : EDGELLM_MAX_TOP_K, EL_TOKEN_COUNT);
+        const uint32_t top_k = state->sampler.top_k;
+        stats.count = el_least(top_k ? top_k : EDGELLM_MAX_TOP_K, EL_TOKEN_COUNT);
     }
 
-    ctx->gpu->survey(ctx->gpu, &survey);
+    ctx->gpu->logit_stats(ctx->gpu, &stats);
     if (!greedy) {
-        tally->octaves = survey.octaves;
+        state->buckets = stats.buckets;
     }
-    for (tally->count = 0; tally->count < survey.count; tally->count++) {
-        tally->best[tally->count].logit = survey.logits[tally->count];
-        tally->best[tally->count].token = survey.tokens[tally->count];
+    for (state->count = 0; state->count < stats.count; state->count++) {
+        state->best[state->count].logit = stats.logits[state->count];
+        state->best[state->count].token = stats.tokens[state->count];
     }
     return !ctx->gpu->failure;
 }

@@ -25,7 +25,7 @@ static int32_t el_logit_of(const el_context *ctx, el_job *job, el_window *window
 }
 
 /* Gives the sampler the allowed tokens. `share` counts them and the stop tokens, unless null. */
-static void el_offer(const el_context *ctx, el_job *job, el_options options, el_octaves *share)
+static void el_offer(const el_context *ctx, el_job *job, el_options options, el_lse_buckets *share)
 {
     /* Inside a string nearly every token is allowed, so whole segments waste nothing. */
     const uint32_t tiles = options.in_text ? el_head.segment : 1u;
@@ -47,17 +47,18 @@ static el_token el_choose(el_context *ctx, const edgellm_sampler *sampler, el_op
     int32_t *logprob)
 {
     el_job *job = el_job_of(ctx);
-    el_octaves share;
+    el_lse_buckets share;
     uint32_t id = 0;
     EL_API(begin_sample)(ctx, sampler, &id);
     job->budget = EL_UNLIMITED;
     el_run_steps(ctx, job, EL_BODY_STEPS + 1u); /* the head's Quantize */
-    el_open_octaves(&share, el_constant(&job->pass, el_head.exp2), EDGELLM_ONE);
+    el_open_buckets(&share, el_constant(&job->pass, el_head.exp2), EDGELLM_ONE);
     el_offer(ctx, job, options, &share);
     while (job->sink->done(job)) {
         el_offer(ctx, job, options, NULL);
     }
-    *logprob = el_log_share(&share, ((const el_sample_tally *)el_tally(job))->best[0].logit);
+    *logprob =
+        el_log_share(&share, ((const el_sample_state *)el_reduction_state(job))->best[0].logit);
     if (ctx->observer) {
         ctx->observer(ctx->observer_user, job->step);
     }

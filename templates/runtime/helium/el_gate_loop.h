@@ -2,7 +2,7 @@
 #ifndef EL_GATE_LOOP_H
 #define EL_GATE_LOOP_H
 
-#include "el_curve.h"
+#include "el_lut.h"
 #include "el_helium.h"
 
 /* Eight at a time, in 16 bits. VLD2 and VST2 keep the even and odd mantissas apart. A saturating
@@ -26,21 +26,21 @@ EL_ROUTINE(void el_gate_eights(const int32_t *x, const int32_t *other, int32_t *
     "   le lr, 1b\n"
     "   vpop {d8-d11}\n pop {r4, r5, pc}\n")
 
-static inline void el_gate_by_curve(const int32_t *x, const int32_t *other, uint32_t count,
-    int32_t drop, el_curve curve, int32_t *out)
+static inline void el_gate_by_lut(const int32_t *x, const int32_t *other, uint32_t count,
+    int32_t drop, el_lut lut, int32_t *out)
 {
     if (count >= 8u) { /* a last eight that is not whole overlaps the one before */
         const uint32_t last = count - 8u;
-        el_gate_eights(x, other, out, drop, curve.table, curve.up - curve.down, count / 8u);
+        el_gate_eights(x, other, out, drop, lut.table, lut.up - lut.down, count / 8u);
         if (count % 8u) {
-            el_gate_eights(x + last, other + last, out + last, drop, curve.table,
-                curve.up - curve.down, 1);
+            el_gate_eights(x + last, other + last, out + last, drop, lut.table,
+                lut.up - lut.down, 1);
         }
         return;
     }
     for (uint32_t i = 0; i < count; i++) {
         const int32_t value = x[i] >> drop;
-        out[i] = el_mul_q16(other[i], (value * el_curve_at(curve, value)) >> 15);
+        out[i] = el_mul_q16(other[i], (value * el_lut_at(lut, value)) >> 15);
     }
 }
 

@@ -29,7 +29,7 @@ EL_TILES_ROUTINE(el_int4_tiles, 52, EL_WHOLE_ROWS, 1, "")
 EL_TILES_ROUTINE(el_int4_short_tiles, 52, EL_WHOLE_ROWS, 2,
     EL_TILE_GROUP(EL_INT4_ROWS(""), "vmla.s32"))
 
-static void el_multiply_int4(const el_product *p)
+static void el_multiply_int4(const el_matmul *p)
 {
     static const el_tiling tiling = {el_int4_tiles, 8, 8 * 17, 52};
     static const el_tiling short_tiling = {el_int4_short_tiles, 8, 8 * 17, 52};

@@ -14,7 +14,7 @@ EL_TILES_ROUTINE(el_int8_tiles, 36,
     ".endr\n"
     EL_GATHER("q6", "r2", "r4", "r6", "r8"), 1, "")
 
-static void el_multiply_int8(const el_product *p)
+static void el_multiply_int8(const el_matmul *p)
 {
     static const el_tiling tiling = {el_int8_tiles, 8, 8 * 32, 36};
     el_multiply_tiles(p, &tiling);

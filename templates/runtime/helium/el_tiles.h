@@ -4,10 +4,10 @@
 #ifndef EL_TILES_H
 #define EL_TILES_H
 
-#define EL_STRIP_IN_PLACE /* these cores have a cache, and a copy would cost a tenth of the work */
+#define EL_PANEL_IN_PLACE /* these cores have a cache, and a copy would cost a tenth of the work */
 
 #include "el_helium.h"
-#include "el_strips.h"
+#include "el_panels.h"
 
 /* `rows` leaves four rows of a group, but for its multiplier r9, in q6. */
 #define EL_TILE_GROUP(rows, multiply)                                                              \

@@ -36,7 +36,7 @@ typedef struct {
 #define EL_LOW_HALVES(type, a, b) ((type)vzip1q_s64((int64x2_t)(a), (int64x2_t)(b)))
 #define EL_HIGH_HALVES(type, a, b) ((type)vzip2q_s64((int64x2_t)(a), (int64x2_t)(b)))
 
-static inline void el_fill_panel(const el_product *p, uint32_t token, el_panel *panel)
+static inline void el_fill_panel(const el_matmul *p, uint32_t token, el_panel *panel)
 {
     for (uint32_t pair = 0; pair < EL_PAIRS; pair++, token += 2u) {
         const el_int4_input *a = (const el_int4_input *)el_for_token(p, p->prepared, token);
@@ -102,7 +102,7 @@ EL_I8MM static void el_quad_by_panel(const uint8_t *tile, size_t quad, const el_
     }
 }
 
-static inline void el_int4_batch(const el_product *p, size_t tile_bytes, uint32_t first,
+static inline void el_int4_batch(const el_matmul *p, size_t tile_bytes, uint32_t first,
     uint32_t end, uint32_t token)
 {
     el_panel panel;
@@ -118,7 +118,7 @@ static inline void el_int4_batch(const el_product *p, size_t tile_bytes, uint32_
     }
 }
 
-static void el_multiply_int4(const el_product *p)
+static void el_multiply_int4(const el_matmul *p)
 {
     const size_t scales_at = (size_t)p->groups * EL_INT4_GROUP_BYTES;
     const size_t tile_bytes = scales_at + EL_ROW_SCALE_BYTES;

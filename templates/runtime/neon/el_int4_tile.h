@@ -48,7 +48,7 @@ static void el_prepare_int4(const int8_t *values, const int32_t *multipliers, ui
     }
 
 /* `eights` of rows from `row`, times `tokens`. They are constants with a product of at most 4. */
-EL_INLINE void el_int4_pass(const el_product *p, const uint8_t *group, const el_int4_input *first,
+EL_INLINE void el_int4_pass(const el_matmul *p, const uint8_t *group, const el_int4_input *first,
     size_t row, uint32_t eights, uint32_t tokens, int32_t *out)
 {
     el_ints low[4] = {{0}, {0}, {0}, {0}}, high[4] = {{0}, {0}, {0}, {0}};
@@ -91,13 +91,13 @@ EL_INLINE void el_int4_pass(const el_product *p, const uint8_t *group, const el_
     }
 }
 
-static inline void el_int4_single(const el_product *p, const uint8_t *tile, const void *x,
+static inline void el_int4_single(const el_matmul *p, const uint8_t *tile, const void *x,
     int32_t *out)
 {
     el_int4_pass(p, tile, (const el_int4_input *)x, 0, 2, 1, out);
 }
 
-static inline void el_int4_batch(const el_product *p, const uint8_t *tile, const void *x,
+static inline void el_int4_batch(const el_matmul *p, const uint8_t *tile, const void *x,
     int32_t *out)
 {
     for (size_t row = 0; row < EL_TILE_ROWS; row += 8u) {

@@ -1,4 +1,4 @@
-/* el_pairs.h's product. A pair's two terms have a lane each, and meet at the end. */
+/* el_pairs.h's matmul. A pair's two terms have a lane each, and meet at the end. */
 #ifndef EL_LINES_H
 #define EL_LINES_H
 

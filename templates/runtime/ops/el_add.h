@@ -19,11 +19,11 @@ static void el_add_run(const void *params, const el_pass *pass, uint32_t first, 
         const el_extent of_a = el_extent_of(a + p->a.start, p->out.width, a[0]);
         const el_extent of_b = el_extent_of(b + p->b.start, p->out.width, b[0]);
         const int32_t top = el_max(of_a.top, of_b.top) + 1;
-        const el_term left = {a + p->a.start, of_a.up, el_down_to(of_a, top)};
-        const el_term right = {b + p->b.start, of_b.up, el_down_to(of_b, top)};
+        const el_shifted_operand left = {a + p->a.start, of_a.up, el_down_to(of_a, top)};
+        const el_shifted_operand right = {b + p->b.start, of_b.up, el_down_to(of_b, top)};
         int32_t *out = el_row(pass, &p->out.view, row);
         out[0] = top - 30;
-        el_add_terms(left, right, p->out.width, out + EL_HEADER);
+        el_add_operands(left, right, p->out.width, out + EL_HEADER);
     }
 }
 

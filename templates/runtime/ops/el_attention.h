@@ -7,11 +7,11 @@
 #ifndef EL_ATTENTION_H
 #define EL_ATTENTION_H
 
-#include "el_peak.h"
+#include "el_absmax.h"
 #include "el_scattered.h"
 #include "el_shift.h"
 #include "el_softcap.h"
-#include "el_weigh.h"
+#include "el_block_softmax.h"
 
 #define EL_NOTHING (-(1 << 30)) /* the exponent of a running sum before its first key */
 /* Without these, a query reads its heads' blocks in the order that they are stored, from slot 0. */
@@ -23,11 +23,11 @@ typedef struct {
     el_view work; /* for each head: an el_running, its 16-bit query, and from `start` spare sums */
     const el_cache *keys, *values;
     el_address exp2;
-    el_reach reach;
+    el_attention_mask mask;
     int16_t scale, scale_exponent, query_bits;
     el_count n_heads, v_dim;
     el_count key_share, value_share; /* how many query heads read one head of each cache */
-    el_count pinned;   /* leading positions that stay in reach of every query, through pinned_q */
+    el_count pinned;   /* leading positions that stay visible to every query, through pinned_q */
     el_view pinned_q;
     el_view selection; /* an Indexer, or at EL_NOWHERE */
     el_address slopes, sinks;
@@ -102,7 +102,8 @@ static inline void el_adjust_scores(const el_reader *r, uint32_t head, uint32_t 
 {
     const el_attention_params *p = r->p;
     const int capped = EL_USES(SOFTCAP) && p->cap.table, sloped = EL_USES(ALIBI) && p->slopes;
-    const int masked = (EL_USES(MASK) && p->reach.mask) || (EL_USES(SCORING) && r->span.both_ways);
+    const int masked =
+        (EL_USES(MASK) && p->mask.additive) || (EL_USES(SCORING) && r->span.both_ways);
     uint32_t chosen = UINT32_MAX;
     if (EL_USES(SELECTION) && p->selection.at) {
         chosen = (uint32_t)el_row(r->pass, &p->selection, r->row)[first / EL_KEY_BLOCK];
@@ -112,7 +113,7 @@ static inline void el_adjust_scores(const el_reader *r, uint32_t head, uint32_t 
     }
     for (uint32_t key = first; key < end; key++) {
         const uint32_t slot = key % EL_KEY_BLOCK;
-        const int32_t bias = el_mask_bias(&p->reach, r->pass, &r->place, &r->span, key);
+        const int32_t bias = el_mask_bias(&p->mask, r->pass, &r->place, &r->span, key);
         int64_t score =
             (int64_t)bias + (capped ? el_cap(&p->cap, r->pass, scores[slot]) : scores[slot]);
         if (sloped) {
@@ -125,10 +126,10 @@ static inline void el_adjust_scores(const el_reader *r, uint32_t head, uint32_t 
     }
 }
 
-static inline void el_add_to_total(el_running *run, uint32_t mass, int32_t exponent)
+static inline void el_add_to_total(el_running *run, uint32_t exp_score, int32_t exponent)
 {
     const int32_t rise = exponent - run->total_exponent;
-    run->total = (run->total >> el_amount(rise)) + (mass >> el_amount(-rise));
+    run->total = (run->total >> el_amount(rise)) + (exp_score >> el_amount(-rise));
     run->total_exponent += el_max(rise, 0);
 }
 
@@ -154,7 +155,7 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
         el_gather_scales(&values, (uint16_t *)gathered.of);
         scales = (const uint16_t *)gathered.of;
     }
-#ifdef EL_WEIGHS_BY_FACTORS /* the kernels do the part of el_weigh that the heads share once */
+#ifdef EL_SOFTMAX_BY_FACTORS /* the kernels do the part that the heads share only once */
     el_factors factors;
     scales = el_find_factors(scales, low, high, unit_bits, &factors);
 #endif
@@ -167,8 +168,8 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
             el_score_keys(p->keys, r->keys, low, high, el_query_of(work), run->shift, scores);
         }
         el_adjust_scores(r, head, first, end, scores);
-        const el_weighing found =
-            el_weigh(scores, scales, low, high, r->exp2, unit_bits, weights.of);
+        const el_softmax_stats found =
+            el_block_softmax(scores, scales, low, high, r->exp2, unit_bits, weights.of);
         if (!EL_MAY_MASK || found.best != EL_MASKED) {
             const int32_t exponent = (found.best >> EL_SCORE_BITS) + found.largest - 128;
             const int32_t rise = exponent - run->sum_exponent;
@@ -177,9 +178,9 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
             run->sum_exponent += el_max(rise, 0);
             el_add_to_total(run, found.total, found.best >> EL_SCORE_BITS);
             if (scattered) {
-                el_gather_mix(&values, weights.of, merge, work + p->work.start, sums);
+                el_gather_values(&values, weights.of, merge, work + p->work.start, sums);
             } else {
-                el_mix_values(p->values, r->values, low, high, weights.of, merge, sums);
+                el_accumulate_values(p->values, r->values, low, high, weights.of, merge, sums);
             }
         }
         work += p->work.stride;
@@ -222,7 +223,8 @@ static inline int32_t el_conclude(const el_reader *r, uint32_t head, el_running 
     if (EL_USES(SINK) && p->sinks) {
         const int32_t sink = ((const int32_t *)el_constant(r->pass, p->sinks))[head];
         if (sink != EL_MASKED) {
-            el_add_to_total(run, (uint32_t)el_mass(r->exp2, sink, sink), sink >> EL_SCORE_BITS);
+            el_add_to_total(run, (uint32_t)el_exp_score(r->exp2, sink, sink),
+                sink >> EL_SCORE_BITS);
         }
     }
     const int32_t extra = el_bit_length(run->total) - 15;
@@ -253,7 +255,7 @@ static inline void el_attend(el_reader *r, int32_t *exponents)
     } while (++head < r->end_head);
 
     if (pinned) {
-        r->origin = el_least(r->place.position, pinned + p->reach.window - 1u);
+        r->origin = el_least(r->place.position, pinned + p->mask.window - 1u);
         el_read_keys(r, &p->pinned_q, 0, pinned);
     }
     r->origin = r->place.position;
@@ -288,7 +290,7 @@ static void el_attention_run(const void *params, const el_pass *pass, uint32_t f
         do {
             int32_t *out = outs + (size_t)r.row * p->out.view.stride;
             r.place = el_place_of(pass, r.row);
-            r.span = el_span_of(&p->reach, pass, &r.place);
+            r.span = el_span_of(&p->mask, pass, &r.place);
             r.sums = out + r.first_head * el_value_dim(p);
             el_attend(&r, out + p->out.width);
         } while (++r.row < pass->end_row);

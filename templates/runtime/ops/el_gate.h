@@ -3,16 +3,16 @@
 #define EL_GATE_H
 
 #include "el_gate_loop.h"
-#include "el_peak.h"
+#include "el_absmax.h"
 #include "el_step.h"
 
 enum {
-    EL_FORM_TIMES_CURVE,
+    EL_FORM_TIMES_LUT,
     EL_FORM_IDENTITY,
     EL_FORM_RELU,
     EL_FORM_RELU2,
-    EL_FORM_CURVE,
-    EL_FORM_RELU_PLUS_CURVE
+    EL_FORM_LUT,
+    EL_FORM_RELU_PLUS_LUT
 };
 
 typedef struct {
@@ -29,30 +29,30 @@ static inline int32_t el_activated_exponent(uint32_t form, int32_t exponent)
     switch (form) {
     case EL_FORM_RELU2:
         return 2 * exponent + 15;
-    case EL_FORM_CURVE:
+    case EL_FORM_LUT:
         return -15;
-    case EL_FORM_RELU_PLUS_CURVE:
+    case EL_FORM_RELU_PLUS_LUT:
         return el_max(exponent + 1, -14);
     default:
         return exponent;
     }
 }
 
-static inline int32_t el_activate(uint32_t form, el_curve curve, int32_t value, int32_t exponent)
+static inline int32_t el_activate(uint32_t form, el_lut lut, int32_t value, int32_t exponent)
 {
     const int32_t relu = el_max(value, 0), joint = el_activated_exponent(form, exponent);
     switch (form) {
-    case EL_FORM_TIMES_CURVE:
-        return (value * el_curve_at(curve, value)) >> 15;
+    case EL_FORM_TIMES_LUT:
+        return (value * el_lut_at(lut, value)) >> 15;
     case EL_FORM_RELU:
         return relu;
     case EL_FORM_RELU2:
         return (relu * relu) >> 15;
-    case EL_FORM_CURVE:
-        return el_curve_at(curve, value);
-    case EL_FORM_RELU_PLUS_CURVE:
+    case EL_FORM_LUT:
+        return el_lut_at(lut, value);
+    case EL_FORM_RELU_PLUS_LUT:
         return (relu >> el_amount(joint - exponent)) +
-               (el_curve_at(curve, value) >> el_amount(joint + 15));
+               (el_lut_at(lut, value) >> el_amount(joint + 15));
     default:
         return value;
     }
@@ -63,7 +63,7 @@ static inline void el_gate_row(const el_gate_params *p, const el_pass *pass, uin
     const int32_t *source = el_row(pass, &p->x, row), *x = source + p->x.start;
     const int32_t drop = el_max(el_magnitude(x, p->count) - 15, 0), exponent = source[0] + drop;
     const int32_t left = exponent + 15 - p->range_bits;
-    const el_curve curve = {
+    const el_lut lut = {
         (const int16_t *)el_constant(pass, p->table), el_clamp(left, 0, 15), el_amount(-left)};
     const int32_t *other = NULL;
     int32_t *out = el_row(pass, &p->out.view, row);
@@ -75,12 +75,12 @@ static inline void el_gate_row(const el_gate_params *p, const el_pass *pass, uin
         other += p->other.start;
     }
     out += EL_HEADER;
-    if (!EL_USES(ANY_GATE) || (other && p->form == EL_FORM_TIMES_CURVE && p->repeat == 1u)) {
-        el_gate_by_curve(x, other, p->count, drop, curve, out);
+    if (!EL_USES(ANY_GATE) || (other && p->form == EL_FORM_TIMES_LUT && p->repeat == 1u)) {
+        el_gate_by_lut(x, other, p->count, drop, lut, out);
         return;
     }
     for (uint32_t i = 0; i < p->count; i++) {
-        const int32_t gate = el_activate(p->form, curve, x[i] >> drop, exponent);
+        const int32_t gate = el_activate(p->form, lut, x[i] >> drop, exponent);
         for (uint32_t j = 0; j < p->repeat; j++) {
             *out++ = other ? el_mul_q16(*other++, gate) : gate;
         }

@@ -21,10 +21,10 @@ static inline void el_head_tiles(const el_head_params *p, const el_pass *pass, u
 {
     const uint32_t count = n_tiles * p->matrix.kernel->tile_rows;
     const int32_t left = *el_row(pass, &p->matrix.x, 0) + p->matrix.exponent + 16;
-    el_product product = el_product_of(&p->matrix, pass, tile, 0);
-    product.n_tiles = n_tiles;
-    product.out = logits;
-    p->matrix.kernel->multiply(&product);
+    el_matmul matmul = el_matmul_of(&p->matrix, pass, tile, 0);
+    matmul.n_tiles = n_tiles;
+    matmul.out = logits;
+    p->matrix.kernel->multiply(&matmul);
 
     if (EL_USES(LOGIT_SCALE) && p->scale) {
         for (uint32_t i = 0; i < count; i++) {

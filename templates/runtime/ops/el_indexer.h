@@ -6,7 +6,7 @@
 #define EL_INDEXER_H
 
 #include "el_cache.h"
-#include "el_peak.h"
+#include "el_absmax.h"
 
 typedef struct {
     int64_t score; /* with 32 fractional bits */
@@ -17,7 +17,7 @@ typedef struct {
     el_view out; /* from its start on is a heap of top_k keys, the worst first */
     el_view q, weights;
     const el_cache *keys;
-    el_reach reach;
+    el_attention_mask mask;
     int16_t scale, scale_exponent, query_bits;
     el_count n_heads, top_k;
 } el_indexer_params;
@@ -80,7 +80,7 @@ static inline int64_t el_index_score(const el_indexer_params *p, const el_index_
 static inline void el_indexer_row(const el_indexer_params *p, const el_pass *pass, uint32_t row)
 {
     const el_place place = el_place_of(pass, row);
-    const el_span span = el_span_of(&p->reach, pass, &place);
+    const el_span span = el_span_of(&p->mask, pass, &place);
     const int32_t *q = el_row(pass, &p->q, row), *weights = el_row(pass, &p->weights, row);
     el_index_query query = {q + p->q.start, weights + p->weights.start, 0, 0, 0};
     query.q_drop =
@@ -91,7 +91,7 @@ static inline void el_indexer_row(const el_indexer_params *p, const el_pass *pas
     uint32_t *chosen = (uint32_t *)el_row(pass, &p->out, row), size = 0;
     el_ranked_key *heap = (el_ranked_key *)(void *)(chosen + p->out.start);
     for (uint32_t key = span.first; key < span.end; key++) {
-        const int32_t bias = el_mask_bias(&p->reach, pass, &place, &span, key);
+        const int32_t bias = el_mask_bias(&p->mask, pass, &place, &span, key);
         if (bias != EL_MASKED) {
             const uint32_t stored = el_stored(&place, key);
             const uint8_t *block = el_block(p->keys, pass, 0, stored);

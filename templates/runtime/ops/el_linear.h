@@ -16,11 +16,11 @@ typedef struct {
 } el_linear_params;
 
 /* A last tile has spare rows, which must not land on the next block's results. */
-static inline void el_multiply_partly(const el_matrix_kernel *kernel, const el_product *whole,
+static inline void el_multiply_partly(const el_matrix_kernel *kernel, const el_matmul *whole,
     uint32_t rows)
 {
     int32_t results[EL_MAX_TILE_ROWS];
-    el_product one = *whole;
+    el_matmul one = *whole;
     one.n_tiles = one.n_tokens = 1;
     one.out = results;
     for (uint32_t token = 0; token < whole->n_tokens; token++) {
@@ -49,19 +49,19 @@ static void el_linear_run(const void *params, const el_pass *pass, uint32_t firs
     while (first < end) {
         const uint32_t block = EL_USES(BLOCKS) ? first / p->tiles : 0u;
         const uint32_t tile = first - block * p->tiles, start = tile * kernel->tile_rows;
-        el_product product = el_product_of(&p->matrix, pass, first, block * p->matrix.groups);
-        product.out = out + EL_HEADER + block * p->rows + start;
-        product.out_stride = p->out.view.stride;
+        el_matmul matmul = el_matmul_of(&p->matrix, pass, first, block * p->matrix.groups);
+        matmul.out = out + EL_HEADER + block * p->rows + start;
+        matmul.out_stride = p->out.view.stride;
         if (EL_USES(PARTIAL_TILE) && start + kernel->tile_rows > p->rows) {
-            el_multiply_partly(kernel, &product, p->rows - start);
+            el_multiply_partly(kernel, &matmul, p->rows - start);
         } else {
-            product.n_tiles = el_least(end - first, p->tiles - tile);
-            if (EL_USES(PARTIAL_TILE) && start + product.n_tiles * kernel->tile_rows > p->rows) {
-                product.n_tiles--;
+            matmul.n_tiles = el_least(end - first, p->tiles - tile);
+            if (EL_USES(PARTIAL_TILE) && start + matmul.n_tiles * kernel->tile_rows > p->rows) {
+                matmul.n_tiles--;
             }
-            kernel->multiply(&product);
+            kernel->multiply(&matmul);
         }
-        first += product.n_tiles;
+        first += matmul.n_tiles;
     }
 }
 

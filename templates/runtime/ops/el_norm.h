@@ -3,7 +3,7 @@
 #define EL_NORM_H
 
 #include "el_norm_loops.h"
-#include "el_peak.h"
+#include "el_absmax.h"
 #include "el_shift.h"
 #include "el_step.h"
 
@@ -56,7 +56,8 @@ static inline int32_t el_norm_head(const el_norm_params *p, const el_pass *pass,
 
     const int16_t *rsqrt = (const int16_t *)el_constant(pass, p->rsqrt);
     const int32_t inverse = (el_lookup(rsqrt, (total << spare) >> 16) * p->root) >> 15;
-    el_scale_by_weights(x, p->size, up, inverse, (const int16_t *)el_constant(pass, p->weights), out);
+    el_scale_by_weights(x, p->size, up, inverse, (const int16_t *)el_constant(pass, p->weights),
+        out);
     return (power - spare) >> 1;
 }
 

@@ -7,7 +7,7 @@
 #define EL_QUANTIZE_H
 
 #include "el_matrix.h"
-#include "el_peak.h"
+#include "el_absmax.h"
 #include "el_round.h"
 
 typedef struct {
@@ -28,12 +28,13 @@ static inline uint32_t el_block_count(const el_quantize_params *p)
     return EL_USES(BLOCKS) ? p->blocks : 1u;
 }
 
-static inline int el_within_budget(const el_quantize_params *p, const int32_t *peaks, int32_t shift)
+static inline int el_within_budget(const el_quantize_params *p, const int32_t *absmaxes,
+    int32_t shift)
 {
     for (uint32_t block = 0; block < el_block_count(p); block++) {
         int32_t sum = 0;
         for (uint32_t g = 0; g < p->groups; g++) {
-            sum += el_multiplier(*peaks++, shift);
+            sum += el_multiplier(*absmaxes++, shift);
             if (sum > p->budget) {
                 return 0;
             }
@@ -48,7 +49,7 @@ EL_APART static void el_quantize_row(const el_quantize_params *p, const int32_t 
 {
     const uint32_t columns = p->columns, blocks = el_block_count(p);
     const int32_t *x = source + p->x.start;
-    int32_t *const multipliers = out + EL_HEADER; /* they hold the peaks at first */
+    int32_t *const multipliers = out + EL_HEADER; /* they hold the absmaxes at first */
     int8_t *const values = (int8_t *)(out + p->out.start);
 
     int32_t largest = 0, *multiplier = multipliers;
@@ -57,7 +58,7 @@ EL_APART static void el_quantize_row(const el_quantize_params *p, const int32_t 
         uint32_t left = columns;
         do {
             const uint32_t count = el_least(left, EL_GROUP);
-            *multiplier = el_peak(at, count);
+            *multiplier = el_absmax(at, count);
             largest = el_max(largest, *multiplier++);
             at += count;
             left -= count;

@@ -1,4 +1,4 @@
-/* Rope: turns the first pairs of each head by position * phases[pair], times a gain. */
+/* Rope: rotates the first pairs of each head by position * phases[pair], times a gain. */
 #ifndef EL_ROPE_H
 #define EL_ROPE_H
 
@@ -31,11 +31,11 @@ static void el_rope_run(const void *params, const el_pass *pass, uint32_t first,
     const el_rope_params *p = (const el_rope_params *)params;
     const uint32_t *phases = (const uint32_t *)el_constant(pass, p->phases);
     const int16_t *sine = (const int16_t *)el_constant(pass, p->sine);
-    el_turn turn;
-    turn.pitch = p->interleaved ? 2u : 1u;
-    turn.partner = p->interleaved ? 1u : p->pairs;
-    turn.dim = p->dim;
-    turn.n_heads = p->n_heads;
+    el_rotation rotation;
+    rotation.pitch = p->interleaved ? 2u : 1u;
+    rotation.partner = p->interleaved ? 1u : p->pairs;
+    rotation.dim = p->dim;
+    rotation.n_heads = p->n_heads;
     for (uint32_t row = first; row < end; row++) {
         const uint32_t position = el_rope_position(p, pass, row);
         const int32_t *x = el_row(pass, &p->x, row);
@@ -46,14 +46,14 @@ static void el_rope_run(const void *params, const el_pass *pass, uint32_t first,
         if (EL_USES(PARTIAL_ROPE) && 2u * p->pairs < p->dim) {
             el_shift(x, p->out.width, 0, el_amount(p->shift), out);
         }
-        for (uint32_t pair = 0; pair < p->pairs; pair += EL_TURN_PAIRS) {
-            turn.pairs = el_least(p->pairs - pair, EL_TURN_PAIRS);
-            for (uint32_t i = 0; i < turn.pairs; i++) {
+        for (uint32_t pair = 0; pair < p->pairs; pair += EL_ROTATION_PAIRS) {
+            rotation.pairs = el_least(p->pairs - pair, EL_ROTATION_PAIRS);
+            for (uint32_t i = 0; i < rotation.pairs; i++) {
                 const uint32_t angle = position * phases[pair + i] + 0x8000u;
-                turn.sin[i] = (el_lookup(sine, angle >> 16) * p->gain) >> 15;
-                turn.cos[i] = (el_lookup(sine, (angle + 0x40000000u) >> 16) * p->gain) >> 15;
+                rotation.sin[i] = (el_lookup(sine, angle >> 16) * p->gain) >> 15;
+                rotation.cos[i] = (el_lookup(sine, (angle + 0x40000000u) >> 16) * p->gain) >> 15;
             }
-            el_rotate(&turn, x + pair * turn.pitch, out + pair * turn.pitch);
+            el_rotate(&rotation, x + pair * rotation.pitch, out + pair * rotation.pitch);
         }
     }
 }

@@ -2,7 +2,7 @@
 #ifndef EL_STORE_H
 #define EL_STORE_H
 
-#include "el_peak.h"
+#include "el_absmax.h"
 #include "el_write_slot.h"
 
 typedef struct {
@@ -22,13 +22,13 @@ static void el_store_run(const void *params, const el_pass *pass, uint32_t first
         uint8_t *const blocks = el_block(cache, pass, 0, position);
         for (uint32_t head = 0, n_heads = p->n_heads; head < n_heads; head++, x += el_dim(cache)) {
             uint8_t *block = blocks + head * head_bytes;
-            const int32_t peak = el_peak(x, el_dim(cache));
-            const int32_t shift = el_max(el_bit_length((uint32_t)peak) - 11, 0);
+            const int32_t absmax = el_absmax(x, el_dim(cache));
+            const int32_t shift = el_max(el_bit_length((uint32_t)absmax) - 11, 0);
             const int32_t exponent = el_clamp(source[0] + shift + 128, 0, 255);
             int32_t multiplier = 1;
             el_divisor divisor = {shift, 0};
             if (!el_is_int16(cache)) {
-                multiplier = el_multiplier(peak, shift);
+                multiplier = el_multiplier(absmax, shift);
                 divisor = el_divisor_of(multiplier, shift);
             }
             ((uint16_t *)(void *)block)[slot] = (uint16_t)(exponent << 8 | multiplier);

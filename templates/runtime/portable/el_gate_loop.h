@@ -2,15 +2,15 @@
 #ifndef EL_GATE_LOOP_H
 #define EL_GATE_LOOP_H
 
-#include "el_curve.h"
+#include "el_lut.h"
 
-/* out = other * (x * curve(x)), on the 16-bit values x >> drop. */
-static inline void el_gate_by_curve(const int32_t *x, const int32_t *other, uint32_t count,
-    int32_t drop, el_curve curve, int32_t *out)
+/* out = other * (x * lut(x)), on the 16-bit values x >> drop. */
+static inline void el_gate_by_lut(const int32_t *x, const int32_t *other, uint32_t count,
+    int32_t drop, el_lut lut, int32_t *out)
 {
     for (uint32_t i = 0; i < count; i++) {
         const int32_t value = x[i] >> drop;
-        out[i] = el_mul_q16(other[i], (value * el_curve_at(curve, value)) >> 15);
+        out[i] = el_mul_q16(other[i], (value * el_lut_at(lut, value)) >> 15);
     }
 }
 

@@ -19,7 +19,7 @@ static inline int32_t el_dot_int4(const uint8_t *weights, const int8_t *values)
     return sum;
 }
 
-static void el_multiply_int4(const el_product *p)
+static void el_multiply_int4(const el_matmul *p)
 {
     const size_t group_bytes = EL_INT4_ROWS * 17u;
     const uint8_t *tile = p->tiles;

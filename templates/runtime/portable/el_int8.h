@@ -18,7 +18,7 @@ static inline int32_t el_dot_int8(const int8_t *weights, const int8_t *values)
     return sum;
 }
 
-static void el_multiply_int8(const el_product *p)
+static void el_multiply_int8(const el_matmul *p)
 {
     const size_t group_bytes = EL_INT8_ROWS * EL_GROUP;
     const int8_t *tile = (const int8_t *)p->tiles;

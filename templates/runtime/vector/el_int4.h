@@ -8,7 +8,7 @@
 
 #include "el_int4_tile.h"
 
-static void el_multiply_int4(const el_product *p)
+static void el_multiply_int4(const el_matmul *p)
 {
     const size_t scales_at = (size_t)p->groups * EL_INT4_GROUP_BYTES;
     for (uint32_t t = 0; t < p->n_tiles; t++) {

@@ -5,7 +5,7 @@
 
 #include "el_int8_tile.h"
 
-static void el_multiply_int8(const el_product *p)
+static void el_multiply_int8(const el_matmul *p)
 {
     const size_t scales_at = (size_t)p->groups * EL_INT8_GROUP_BYTES;
     for (uint32_t t = 0; t < p->n_tiles; t++) {

@@ -1,4 +1,4 @@
-/* The one product that both halves of attention need.
+/* The one matmul that both halves of attention need.
  *
  * Keys are stored as [dim / 2][32 slots][2], and values as [dim / 32][16][32 dims][2 slots]. Either
  * way a line of 64 entries holds a pair of terms for each of 32 sums, so no sum crosses lanes.

@@ -90,7 +90,7 @@ def test_small_ops_between_two_wide_kernels_share_one_launch(library):
     library.feed(TOKENS[:1])
     before = library.counts.launches
     assert library.score([TOKENS[:1]], "causal") == 0  # the graph's launches, one by one
-    wide = 8 + 1  # the products and the attention
+    wide = 8 + 1  # the matmuls and the attention
     assert library.counts.launches - before == 2 * wide + 1 < len(library.export.graph.body)
 
 
@@ -169,7 +169,7 @@ def exercise(library):
     assert_same_logits(library, TOKENS[:72], [40, 29, 1, 1, 1])
     simulator = library.export.simulator()
     simulator.advance(TOKENS[:72])
-    # Few draws land beside a penalised token, and only those need the survey's last barrier.
+    # Few draws land beside a penalised token, and only those need the statistics' last barrier.
     for seed in range(300):
         sampler = replace(SAMPLERS[-1], seed=seed, repetition_penalty=16)
         assert library.sample(sampler) == simulator.sample(sampler)
@@ -197,11 +197,11 @@ def test_the_shim_catches_a_missing_barrier(library):
         if re.search(r"__sync(threads|warp)\(", line)
     ]
     # Of TVM's, those of the GEMV and the GEMM with eight groups, which takes two stages.
-    products = (library.export.path / "cuda" / "products.cuh").read_text()
+    matmuls = (library.export.path / "cuda" / "matmul.cuh").read_text()
     kernel = ""
-    for number, line in enumerate(products.splitlines(), 1):
+    for number, line in enumerate(matmuls.splitlines(), 1):
         kernel = line if line.startswith("static") else kernel
-        barriers += [("products.cuh", number)] * ("x8_" in kernel and "__syncthreads" in line)
+        barriers += [("matmul.cuh", number)] * ("x8_" in kernel and "__syncthreads" in line)
     assert passes_without(library, "no such file", 1)
     assert len(barriers) > 12
     assert [barrier for barrier in barriers if passes_without(library, *barrier)] == []
@@ -235,7 +235,7 @@ def test_the_largest_blocks_of_threads_and_a_sliced_upload_give_the_same_bits(
     spec = tiny(layer(attention(1, 1, 300), FfnSpec(width=4400)), vocab_size=66_000, dim=32)
     library = GpuLibrary(gpu_export(random_model(spec), tmp_path, context=2048, chunk=4))
     source = (library.export.path / "cuda" / "model_gpu.cu").read_text()
-    for define in ("ROW_THREADS 512", "SURVEY_THREADS 256", "ATTENTION_WARPS 8"):
+    for define in ("ROW_THREADS 512", "STATS_THREADS 256", "ATTENTION_WARPS 8"):
         assert define in source
     tokens, simulator = [65_999, 7, 40_000, 3], library.export.simulator()
     assert_same_logits(library, tokens, [3, 1])

@@ -41,7 +41,7 @@ def test_tracing_decoding_prefill_and_scoring_equal_the_simulators(case, tmp_pat
         np.testing.assert_array_equal(library.logits(), export.simulator().feed(tokens[:10])[-1])
 
 
-def test_prefill_is_right_when_each_stage_of_a_product_holds_one_group_of_one_tile(tmp_path):
+def test_prefill_is_right_when_each_stage_of_a_matmul_holds_one_group_of_one_tile(tmp_path):
     spec = tiny(layer(ffn=FfnSpec(width=7 * 32)), layer(), dim=16)
     library = GpuLibrary(gpu_export(random_model(spec), tmp_path, context=16))
     assert_same_logits(library, random_tokens(spec, 16), [16])

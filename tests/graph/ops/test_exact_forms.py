@@ -10,10 +10,10 @@ import pytest
 
 from edgellm.graph import ops
 from edgellm.graph.numerics import LOGIT_BITS, Block
-from edgellm.graph.ops.cache import CACHE_PEAK
+from edgellm.graph.ops.cache import CACHE_ABSMAX
 from edgellm.quant import QuantOptions, quantise
 from edgellm.simulator import ExactPass
-from edgellm.simulator.matrix_engine import numpy_product
+from edgellm.simulator.matrix_engine import numpy_matmul
 from edgellm.simulator.reference import FloatPass
 from tests.support.models import (
     FEATURES,
@@ -52,7 +52,7 @@ def check_ranges(op, result):
     elif isinstance(result, Block):
         assert -(2**30) <= result.mantissas.min() <= result.mantissas.max() < 2**30, op.out
     elif isinstance(op, ops.Store):
-        assert np.abs(result.values * result.multipliers[..., None]).max() <= CACHE_PEAK, op.out
+        assert np.abs(result.values * result.multipliers[..., None]).max() <= CACHE_ABSMAX, op.out
         assert op.type == "int16" or np.abs(result.values).max() <= 127, op.out
 
 
@@ -80,7 +80,7 @@ def check_every_op(model, kv="int8", count=80):
         errors = np.abs(got - wanted).max(axis=-1) / (np.abs(wanted).max(axis=-1) + 1e-300)
         assert errors.max() <= LIMITS.get(type(op), OTHER_LIMIT), op.out
 
-    ExactPass(graph, rows, {}, numpy_product).run(0, len(graph.ops), compare)
+    ExactPass(graph, rows, {}, numpy_matmul).run(0, len(graph.ops), compare)
 
 
 @pytest.mark.parametrize("kv", ["int8", "int16"])

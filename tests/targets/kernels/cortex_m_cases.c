@@ -8,14 +8,14 @@
 #include "el_int4.h"
 #include "el_int8.h"
 #include "el_largest.h"
-#include "el_mix.h"
+#include "el_accumulate.h"
 #include "el_norm_loops.h"
-#include "el_peak.h"
+#include "el_absmax.h"
 #include "el_query.h"
 #include "el_rotate.h"
 #include "el_round.h"
 #include "el_shift.h"
-#include "el_weigh.h"
+#include "el_block_softmax.h"
 #include "el_write_slot.h"
 #include "harness.h"
 
@@ -75,17 +75,17 @@ static int32_t *mantissas(int32_t *buffer, uint32_t count, int32_t bits)
 static int32_t first[MAX_COUNT + 8u] ALIGNED, second[MAX_COUNT + 8u] ALIGNED;
 static int32_t result[MAX_COUNT + 8u] ALIGNED;
 
-static void check_peaks(void)
+static void check_absmax(void)
 {
     const uint32_t count = 1u + below(MAX_COUNT);
     const int32_t *x = mantissas(first, count, (int32_t)below(31));
-    note(el_peak(x, count));
+    note(el_absmax(x, count));
     note(el_magnitude(x, count));
     note(el_largest(x, count));
     note(el_bit_length((uint32_t)x[0]));
     note(el_mul_q16(x[0], between(-32768, 32767)));
     note(el_amount(x[0]));
-    const uint32_t dividend = (uint32_t)el_peak(x, count);
+    const uint32_t dividend = (uint32_t)el_absmax(x, count);
     note((int32_t)el_quotient(dividend, (dividend >> below(24)) + 1u));
 }
 
@@ -96,8 +96,8 @@ static void check_shift_and_add(void)
     int32_t *x = mantissas(first, count, bits);
     const int32_t *y = mantissas(second, count, other_bits);
     const int32_t down = between(1, 31), other_down = 1 + (int32_t)below(31);
-    const el_term a = {x, 30 - bits, down}, b = {y, 30 - other_bits, other_down};
-    el_add_terms(a, b, count, mantissas(result, 0, 0));
+    const el_shifted_operand a = {x, 30 - bits, down}, b = {y, 30 - other_bits, other_down};
+    el_add_operands(a, b, count, mantissas(result, 0, 0));
     el_shift(x, count, 30 - bits, between(0, 31), x);
     note_all(first, MAX_COUNT + 8u);
     note_all(result, MAX_COUNT + 8u);
@@ -120,8 +120,8 @@ static void check_gate(void)
     const uint32_t count = 1u + below(MAX_COUNT);
     const int32_t bits = (int32_t)below(31), left = (int32_t)below(50) - 32;
     const int32_t *x = mantissas(first, count, bits), *other = mantissas(second, count, 30);
-    const el_curve curve = {table, el_clamp(left, 0, 15), el_amount(-left)};
-    el_gate_by_curve(x, other, count, el_max(bits - 15, 0), curve, mantissas(result, 0, 0));
+    const el_lut lut = {table, el_clamp(left, 0, 15), el_amount(-left)};
+    el_gate_by_lut(x, other, count, el_max(bits - 15, 0), lut, mantissas(result, 0, 0));
     note_all(result, MAX_COUNT + 8u);
 }
 
@@ -130,10 +130,10 @@ static void check_round(void)
     static int8_t out[EL_GROUP + 4u] ALIGNED;
     const uint32_t count = below(2) ? EL_GROUP : 1u + below(EL_GROUP);
     const int32_t *x = mantissas(first, count, (int32_t)below(31));
-    const int32_t peak = el_peak(x, count);
-    const int32_t least = el_max(el_bit_length((uint32_t)(peak + (peak >> 5))) - 15, 0);
+    const int32_t absmax = el_absmax(x, count);
+    const int32_t least = el_max(el_bit_length((uint32_t)(absmax + (absmax >> 5))) - 15, 0);
     const int32_t shift = least + (int32_t)(below(2) ? 0u : below(9));
-    el_round_group(x, count, el_divisor_of(el_multiplier(peak, shift), shift), out);
+    el_round_group(x, count, el_divisor_of(el_multiplier(absmax, shift), shift), out);
     for (uint32_t i = 0; i < sizeof(out); i++) {
         note(out[i]);
         ((volatile int8_t *)out)[i] = 77;
@@ -142,18 +142,18 @@ static void check_round(void)
 
 static void check_rotate(void)
 {
-    el_turn turn;
-    turn.pairs = 1u + below(EL_TURN_PAIRS);
-    turn.pitch = 1u + below(2);
-    turn.partner = turn.pitch == 2u ? 1u : turn.pairs + below(3);
-    turn.dim = 2u * turn.pairs + 2u + below(3);
-    turn.n_heads = 1u + below(MAX_COUNT / turn.dim);
-    for (uint32_t i = 0; i < turn.pairs; i++) {
-        turn.cos[i] = between(-32768, 32767);
-        turn.sin[i] = between(-32768, 32767);
+    el_rotation rotation;
+    rotation.pairs = 1u + below(EL_ROTATION_PAIRS);
+    rotation.pitch = 1u + below(2);
+    rotation.partner = rotation.pitch == 2u ? 1u : rotation.pairs + below(3);
+    rotation.dim = 2u * rotation.pairs + 2u + below(3);
+    rotation.n_heads = 1u + below(MAX_COUNT / rotation.dim);
+    for (uint32_t i = 0; i < rotation.pairs; i++) {
+        rotation.cos[i] = between(-32768, 32767);
+        rotation.sin[i] = between(-32768, 32767);
     }
-    const int32_t *x = mantissas(first, turn.n_heads * turn.dim, 30);
-    el_rotate(&turn, x, mantissas(result, 0, 0));
+    const int32_t *x = mantissas(first, rotation.n_heads * rotation.dim, 30);
+    el_rotate(&rotation, x, mantissas(result, 0, 0));
     note_all(result, MAX_COUNT + 8u);
 }
 
@@ -191,13 +191,13 @@ static void check_matrix(const el_matrix_kernel *kernel, const uint16_t *row_at,
         ((int16_t *)(void *)group)[r] = (int16_t)between(0, 32767);
     }
 
-    const el_product product = {start, rows / tile_rows, groups, n_tokens, (int8_t *)(x[0] + 28),
+    const el_matmul matmul = {start, rows / tile_rows, groups, n_tokens, (int8_t *)(x[0] + 28),
         x[0], x[0] + 28u + MAX_GROUPS * 8u, sizeof(x[0]), out[0], MAX_ROWS + 1u, below(2)};
     for (uint32_t token = 0; token < n_tokens; token++) {
         int8_t *values = (int8_t *)(x[token] + 28);
         mood = below(2) ? own_mood : below(4);
         for (uint32_t i = 0; i < groups * EL_GROUP; i++) {
-            const int is_padding = product.half_group && i + 16u >= groups * EL_GROUP;
+            const int is_padding = matmul.half_group && i + 16u >= groups * EL_GROUP;
             values[i] = (int8_t)(is_padding ? 0 : between(-127, 127));
         }
         for (uint32_t g = 0; g < groups; g++) {
@@ -207,7 +207,7 @@ static void check_matrix(const el_matrix_kernel *kernel, const uint16_t *row_at,
             kernel->prepare(values, x[token], groups, x[token] + 28u + MAX_GROUPS * 8u);
         }
     }
-    kernel->multiply(&product);
+    kernel->multiply(&matmul);
     for (uint32_t token = 0; token < MAX_TOKENS; token++) {
         note_all(out[token], MAX_ROWS + 1u);
     }
@@ -245,9 +245,9 @@ static stretch fill_block(uint32_t role)
     }
     for (uint32_t slot = s.first; slot < s.end; slot++) {
         const int32_t *x = mantissas(first, s.cache.dim, mood < 3u ? 30 : (int32_t)below(31));
-        const int32_t peak = el_peak(x, s.cache.dim);
-        const int32_t shift = el_max(el_bit_length((uint32_t)peak) - 11, 0);
-        const int32_t multiplier = s.cache.is_int16 ? 1 : el_multiplier(peak, shift);
+        const int32_t absmax = el_absmax(x, s.cache.dim);
+        const int32_t shift = el_max(el_bit_length((uint32_t)absmax) - 11, 0);
+        const int32_t multiplier = s.cache.is_int16 ? 1 : el_multiplier(absmax, shift);
         const el_divisor plain = {shift, 0};
         ((uint16_t *)(void *)block)[slot] =
             (uint16_t)((lowest + below(exponents)) << 8 | (uint32_t)multiplier);
@@ -290,12 +290,12 @@ static void check_values(void)
     }
     const uint16_t *scales = el_block_scales(block);
     const int32_t unit_bits = s.cache.is_int16 ? 14 : 10;
-#ifdef EL_WEIGHS_BY_FACTORS
+#ifdef EL_SOFTMAX_BY_FACTORS
     el_factors factors;
     scales = el_find_factors(scales, s.first, s.end, unit_bits, &factors);
 #endif
-    const el_weighing found =
-        el_weigh(scores, scales, s.first, s.end, exp2_table, unit_bits, weights.of);
+    const el_softmax_stats found =
+        el_block_softmax(scores, scales, s.first, s.end, exp2_table, unit_bits, weights.of);
     note(found.best);
     note(found.largest);
     note((int32_t)found.total);
@@ -307,7 +307,7 @@ static void check_values(void)
     merge.keep = between(1, 31);
     merge.drop = below(2) ? 0 : between(0, 31);
     int32_t *sums = mantissas(result, merge.count, 30);
-    el_mix_values(&s.cache, block, s.first, s.end, weights.of, merge, sums);
+    el_accumulate_values(&s.cache, block, s.first, s.end, weights.of, merge, sums);
     note_all(result, MAX_COUNT + 8u);
     el_divide_sums(sums, merge.count, between(16384, 32767));
     note_all(result, MAX_COUNT + 8u);
@@ -337,7 +337,7 @@ int main(void)
     for (uint32_t i = 0; i < 256u; i++) {
         exp2_table[i] = (int16_t)(32767u - 64u * i);
     }
-    run("peaks", check_peaks, 300);
+    run("absmax", check_absmax, 300);
     run("shift_and_add", check_shift_and_add, 200);
     run("norm", check_norm, 200);
     run("gate", check_gate, 300);

@@ -10,7 +10,7 @@ from edgellm.verifier.bench import bench
 from tests.support.exports import quick_export, quick_options, stories_export
 from tests.support.models import AWKWARD, CONTEXT, FEATURES, random_model
 from tests.support.needs import tool
-from tools.cortex_m import Product, library_bytes, matrix_costs
+from tools.cortex_m import Matmul, library_bytes, matrix_costs
 
 WIDE = {"kv": "int16", "weights": "int8", "types": (("*.up", "int4"),)}
 CASES = [("sim-m4", case, {}) for case in FEATURES if case != "awkward"] + [
@@ -69,8 +69,8 @@ def test_stories_takes_24_kib_of_code_and_128_kib_of_ram_on_the_m4(stories):
 def test_a_large_matrix_stays_within_its_counts(board):
     tool("qemu-system-arm")
     costs = matrix_costs(board)
-    assert 0.1 < costs[Product(4, 768, 288, 1)] <= LIMITS[board][1]
-    assert 0.1 < costs[Product(8, 768, 288, 1)] <= LIMITS[board][2]
+    assert 0.1 < costs[Matmul(4, 768, 288, 1)] <= LIMITS[board][1]
+    assert 0.1 < costs[Matmul(8, 768, 288, 1)] <= LIMITS[board][2]
 
 
 def test_the_estimate_follows_the_clock_and_is_left_out_where_nothing_was_counted():

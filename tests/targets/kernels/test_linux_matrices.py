@@ -14,7 +14,7 @@ LIMITS = {"neon": (0.32, 0.26), "dotprod": (0.20, 0.12), "i8mm": (0.20, 0.11)}
 
 @pytest.mark.parametrize("encoding", ["int4", "int8"])
 @pytest.mark.parametrize("kernels", [*ARM_BOARDS, *X86_SETS])
-def test_products_are_exact_at_the_ends_of_every_range(kernels, encoding):
+def test_matmuls_are_exact_at_the_ends_of_every_range(kernels, encoding):
     board = board_with(kernels)
     command = matrix.build(board, encoding, "gcc", *STRICT, *SANITIZE * (kernels in X86_SETS))
     # Past a batch of tokens, and past the panel of i8mm in both directions.

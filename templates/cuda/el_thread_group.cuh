@@ -1,10 +1,10 @@
-/* Threads that work on one vector together: a warp, or a whole block of whole warps.
+/* Thread groups, which work on one vector together: a warp, or a thread block of whole warps.
  *
  * Every member must reach each reduction, and all of them get its result. Reductions are integer
  * sums and maxima, so their order changes nothing.
  */
-#ifndef EL_TEAM_CUH
-#define EL_TEAM_CUH
+#ifndef EL_THREAD_GROUP_CUH
+#define EL_THREAD_GROUP_CUH
 
 #include "runtime/el_align.h"
 #include "runtime/el_step.h"
@@ -48,7 +48,7 @@ static __device__ uint64_t *el_warp_results()
     return results;
 }
 
-struct el_crew {
+struct el_thread_block {
     static __device__ uint32_t rank() { return threadIdx.x; }
     static __device__ uint32_t size() { return blockDim.x; }
 
@@ -71,27 +71,27 @@ struct el_crew {
 };
 
 /* Loops over a member's share of 0 to `count`. Neighbours take neighbouring elements. */
-#define EL_SHARE(team, i, count) for (uint32_t i = team::rank(); i < (count); i += team::size())
+#define EL_SHARE(group, i, count) for (uint32_t i = group::rank(); i < (count); i += group::size())
 
-/* The team's el_peak, el_magnitude and el_extent_of. */
-template <class Team> static __device__ int32_t el_team_peak(const int32_t *x, uint32_t count)
+/* The group's el_absmax, el_magnitude and el_extent_of. */
+template <class Group> static __device__ int32_t el_group_absmax(const int32_t *x, uint32_t count)
 {
-    int32_t peak = 0;
-    EL_SHARE(Team, i, count) {
-        peak = el_max(peak, x[i] ^ (x[i] >> 31));
+    int32_t absmax = 0;
+    EL_SHARE(Group, i, count) {
+        absmax = el_max(absmax, x[i] ^ (x[i] >> 31));
     }
-    return Team::reduce(peak, el_most());
+    return Group::reduce(absmax, el_most());
 }
 
-static __device__ int32_t el_crew_magnitude(const int32_t *x, uint32_t count)
+static __device__ int32_t el_block_magnitude(const int32_t *x, uint32_t count)
 {
-    return el_bit_length((uint32_t)el_team_peak<el_crew>(x, count));
+    return el_bit_length((uint32_t)el_group_absmax<el_thread_block>(x, count));
 }
 
-static __device__ el_extent el_crew_extent(const int32_t *x, uint32_t count, int32_t exponent)
+static __device__ el_extent el_block_extent(const int32_t *x, uint32_t count, int32_t exponent)
 {
-    const int32_t peak = el_team_peak<el_crew>(x, count);
-    return el_extent_of(&peak, 1, exponent);
+    const int32_t absmax = el_group_absmax<el_thread_block>(x, count);
+    return el_extent_of(&absmax, 1, exponent);
 }
 
 static __device__ int32_t el_aligned(int32_t value, el_extent extent, int32_t top)

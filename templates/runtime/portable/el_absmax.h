@@ -1,17 +1,17 @@
 /* How large a run of mantissas is. `count` is not 0. */
-#ifndef EL_PEAK_H
-#define EL_PEAK_H
+#ifndef EL_ABSMAX_H
+#define EL_ABSMAX_H
 
 #include "el_math.h"
 
 /* The largest one's-complement magnitude. */
-static inline int32_t el_peak(const int32_t *x, uint32_t count)
+static inline int32_t el_absmax(const int32_t *x, uint32_t count)
 {
-    int32_t peak = 0;
+    int32_t absmax = 0;
     for (uint32_t i = 0; i < count; i++) {
-        peak = el_max(peak, x[i] ^ (x[i] >> 31));
+        absmax = el_max(absmax, x[i] ^ (x[i] >> 31));
     }
-    return peak;
+    return absmax;
 }
 
 /* The least b such that every value lies in [-2^b, 2^b). */

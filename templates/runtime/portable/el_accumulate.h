@@ -1,12 +1,12 @@
 /* The weighted sum of a block of values that are stored slot by slot. */
-#ifndef EL_MIX_H
-#define EL_MIX_H
+#ifndef EL_ACCUMULATE_H
+#define EL_ACCUMULATE_H
 
 #include "el_softmax.h"
 
 /* Merges the sum over slots of weights[slot] * value[slot] into `sums`. It fits 32 bits. Weights
  * are an el_block_weights, and are zero outside `first` to `end`. */
-static inline void el_mix_values(const el_cache *cache, const uint8_t *block, uint32_t first,
+static inline void el_accumulate_values(const el_cache *cache, const uint8_t *block, uint32_t first,
     uint32_t end, const int16_t *weights, el_merge merge, int32_t *sums)
 {
     const uint32_t pitch = cache->lane_dims;

@@ -1,22 +1,22 @@
-/* The weighted sum of a block of values; portable/el_mix.h has the sums.
+/* The weighted sum of a block of values; portable/el_accumulate.h has the sums.
  *
  * Values are in lanes of 8 dimensions, as keys are, unless el_values.h has a better layout for an
  * int8 cache that holds values alone.
  */
-#ifndef EL_MIX_H
-#define EL_MIX_H
+#ifndef EL_ACCUMULATE_H
+#define EL_ACCUMULATE_H
 
 #include "el_sums.h"
 #include "el_values.h"
 
-static inline void el_mix_values(const el_cache *cache, const uint8_t *block, uint32_t first,
+static inline void el_accumulate_values(const el_cache *cache, const uint8_t *block, uint32_t first,
     uint32_t end, const int16_t *weights, el_merge merge, int32_t *sums)
 {
     const int wide = el_is_int16(cache);
     const uint8_t *values = block + EL_BLOCK_SCALES;
 #ifdef EL_VALUES_ALONE
     if (!wide && !(EL_USES(SHARED_CACHE) && cache->lane_dims == EL_LANE)) {
-        el_mix_alone(values, first, end, weights, merge, sums);
+        el_accumulate_alone(values, first, end, weights, merge, sums);
         return;
     }
 #endif

@@ -1,13 +1,13 @@
-/* How large a run of mantissas is; portable/el_peak.h has the definitions. */
-#ifndef EL_PEAK_H
-#define EL_PEAK_H
+/* How large a run of mantissas is; portable/el_absmax.h has the definitions. */
+#ifndef EL_ABSMAX_H
+#define EL_ABSMAX_H
 
 #include "el_math.h"
 #include "el_thumb1.h"
 
 #define EL_COMPLEMENT(x) "asrs r3, " x ", #31\n eors " x ", r3\n"
 
-EL_ROUTINE(int32_t el_peak(const int32_t *x, uint32_t count),
+EL_ROUTINE(int32_t el_absmax(const int32_t *x, uint32_t count),
     "   push {r4-r7, lr}\n"
     "   movs r2, #0\n"
     EL_EACH("r1", 4,

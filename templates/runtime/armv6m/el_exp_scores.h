@@ -1,6 +1,6 @@
-/* The loops of el_weigh.h. */
-#ifndef EL_MASSES_H
-#define EL_MASSES_H
+/* The loops of el_block_softmax.h. */
+#ifndef EL_EXP_SCORES_H
+#define EL_EXP_SCORES_H
 
 #include "el_lanes.h"
 #include "el_largest.h"
@@ -38,32 +38,32 @@ EL_ROUTINE(void el_clear_weights(int16_t *weights),
     "   bx lr\n")
 
 /* r4: exp2, r5: the best score with its fraction all ones, r12: the total, lr: 2^14.
- * A score 15 octaves down has no mass, and its shift might wrap, so that branches. */
-#define EL_WEIGH_SLOT(at, label)                                                                   \
+ * A score 15 bits down gives 0, and its shift might wrap, so that branches. */
+#define EL_SOFTMAX_SLOT(at, label)                                                                 \
     "ldm r0!, {r7}\n subs r7, r5, r7\n lsrs r6, r7, #8\n cmp r6, #15\n bhs 1" label "f\n"          \
     "uxtb r7, r7\n lsls r7, #1\n ldrh r7, [r4, r7]\n lsrs r7, r6\n add r12, r7\n"                  \
     "ldrh r6, [r1, #" at "]\n muls r7, r6\n add r7, lr\n lsrs r7, #15\n"                           \
     "2" label ": strh r7, [r2, #" at "]\n"
 
-EL_ROUTINE(uint32_t el_masses_below(const int32_t *scores, const uint16_t *factors,
+EL_ROUTINE(uint32_t el_exp_scores_below(const int32_t *scores, const uint16_t *factors,
                int16_t *weights, uint32_t count, const int16_t *exp2, int32_t top),
     "   push {r4-r7, lr}\n"
     "   ldr r4, [sp, #20]\n ldr r5, [sp, #24]\n"
     "   movs r6, #0\n mov r12, r6\n movs r6, #1\n lsls r6, #14\n mov lr, r6\n"
     EL_EACH("r3", 4,
-        ".irp at, 0,2,4,6\n" EL_WEIGH_SLOT("\\at", "\\at\\()") ".endr\n adds r1, #8\n"
+        ".irp at, 0,2,4,6\n" EL_SOFTMAX_SLOT("\\at", "\\at\\()") ".endr\n adds r1, #8\n"
         "adds r2, #8\n",
-        EL_WEIGH_SLOT("0", "8") "adds r1, #2\n adds r2, #2\n")
+        EL_SOFTMAX_SLOT("0", "8") "adds r1, #2\n adds r2, #2\n")
     "   mov r0, r12\n"
     "   pop {r4-r7, pc}\n"
     "   .irp at, 0,2,4,6,8\n 1\\at: movs r7, #0\n b 2\\at\\()b\n .endr\n")
 
-/* As EL_MASSES_ROUTINE describes. */
-static inline uint64_t el_masses(const int32_t *scores, const uint16_t *factors, int16_t *weights,
-    uint32_t count, const int16_t *exp2)
+/* As EL_EXP_SCORES_ROUTINE describes. */
+static inline uint64_t el_exp_scores(const int32_t *scores, const uint16_t *factors,
+    int16_t *weights, uint32_t count, const int16_t *exp2)
 {
     const int32_t best = el_largest(scores, count);
-    const uint32_t total = el_masses_below(scores, factors, weights, count, exp2, best | 255);
+    const uint32_t total = el_exp_scores_below(scores, factors, weights, count, exp2, best | 255);
     return (uint64_t)best << 32 | total;
 }
 

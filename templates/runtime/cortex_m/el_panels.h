@@ -1,18 +1,18 @@
 /* Turns a routine for one token into the matrix kernel of el_matrix.h.
  *
- * Several tokens take the matrix in strips of a few tiles. A strip is copied to the stack, so that
+ * Several tokens take the matrix in panels of a few tiles. A panel is copied to the stack, so that
  * slow flash is read once for them all. Tiles too large for that are read in place, one at a time.
  */
-#ifndef EL_STRIPS_H
-#define EL_STRIPS_H
+#ifndef EL_PANELS_H
+#define EL_PANELS_H
 
 #include "el_matrix.h"
 #include "el_routine.h"
 
-#ifdef EL_STRIP_IN_PLACE
-#define EL_STRIP_WORDS 1024u /* the smallest data cache */
+#ifdef EL_PANEL_IN_PLACE
+#define EL_PANEL_WORDS 1024u /* the smallest data cache */
 #else
-#define EL_STRIP_WORDS 416u /* an int4 tile of 4 rows and 768 columns */
+#define EL_PANEL_WORDS 416u /* an int4 tile of 4 rows and 768 columns */
 #endif
 
 /* Fills `out` up to `out_end` from successive tiles. The token's prepared groups end at `x_end`. */
@@ -31,27 +31,27 @@ EL_ROUTINE(void el_copy_words(const void *from, uint32_t *to, uint32_t count),
                       "ldm r0!, {r3}\n stm r1!, {r3}\n")
     "   pop {r4-r7, pc}\n")
 
-__attribute__((noinline, unused)) static void el_multiply_strips(const el_product *p,
+__attribute__((noinline, unused)) static void el_multiply_panels(const el_matmul *p,
     const el_tiling *tiling)
 {
-#ifndef EL_STRIP_IN_PLACE
-    uint32_t copy[EL_STRIP_WORDS];
+#ifndef EL_PANEL_IN_PLACE
+    uint32_t copy[EL_PANEL_WORDS];
 #endif
     const uint32_t tile_words = (p->groups * tiling->group_bytes + 2u * tiling->rows) / 4u;
-    const uint32_t room = EL_STRIP_WORDS / tile_words, x_bytes = p->groups * tiling->prepared_bytes;
+    const uint32_t room = EL_PANEL_WORDS / tile_words, x_bytes = p->groups * tiling->prepared_bytes;
     for (uint32_t tile = 0; tile < p->n_tiles;) {
         const uint32_t count = room ? el_least(room, p->n_tiles - tile) : 1u;
-        const void *strip = p->tiles + (size_t)tile * tile_words * 4u;
+        const void *panel = p->tiles + (size_t)tile * tile_words * 4u;
         const uint8_t *x = (const uint8_t *)p->prepared;
         int32_t *out = p->out + tile * tiling->rows;
-#ifndef EL_STRIP_IN_PLACE
+#ifndef EL_PANEL_IN_PLACE
         if (room) {
-            el_copy_words(strip, copy, count * tile_words);
-            strip = copy;
+            el_copy_words(panel, copy, count * tile_words);
+            panel = copy;
         }
 #endif
         for (uint32_t token = 0; token < p->n_tokens; token++) {
-            tiling->routine(strip, x, out, x + x_bytes, out + count * tiling->rows);
+            tiling->routine(panel, x, out, x + x_bytes, out + count * tiling->rows);
             x += p->x_stride;
             out += p->out_stride;
         }
@@ -59,10 +59,10 @@ __attribute__((noinline, unused)) static void el_multiply_strips(const el_produc
     }
 }
 
-static inline void el_multiply_tiles(const el_product *p, const el_tiling *tiling)
+static inline void el_multiply_tiles(const el_matmul *p, const el_tiling *tiling)
 {
     if (p->n_tokens > 1u) {
-        el_multiply_strips(p, tiling);
+        el_multiply_panels(p, tiling);
         return;
     }
     tiling->routine(p->tiles, p->prepared, p->out,

@@ -1,6 +1,6 @@
-/* The loops of el_weigh.h. */
-#ifndef EL_MASSES_H
-#define EL_MASSES_H
+/* The loops of el_block_softmax.h. */
+#ifndef EL_EXP_SCORES_H
+#define EL_EXP_SCORES_H
 
 #include "el_lanes.h"
 #include "el_thumb2.h"
@@ -66,16 +66,17 @@ EL_ROUTINE(void el_clear_weights(int16_t *weights),
     "   .rept 4\n stm r0!, {r1-r3, r12}\n .endr\n"
     "   bx lr\n")
 
-/* From a score to its mass. r9: exp2, r10: the best score with its fraction all ones, r12: total */
+/* From a score to 2^score. r9: exp2, r10: the best score with its fraction all ones, r12: total */
 #ifdef __ARM_FEATURE_DSP
 #define EL_BELOW(x) "qsub " x ", r10, " x "\n uxtb r8, " x "\n usat " x ", #5, " x ", asr #8\n"
 #else
 #define EL_BELOW(x)                                                                                \
     "sub " x ", r10, " x "\n uxtb r8, " x "\n lsrs " x ", #8\n usat " x ", #5, " x "\n"
 #endif
-#define EL_MASS(x) EL_BELOW(x) "ldrh r8, [r9, r8, lsl #1]\n lsr " x ", r8, " x "\n add r12, " x "\n"
+#define EL_EXP_SCORE(x)                                                                            \
+    EL_BELOW(x) "ldrh r8, [r9, r8, lsl #1]\n lsr " x ", r8, " x "\n add r12, " x "\n"
 
-/* From masses to stored weights. lr is 2^14. */
+/* From those to stored weights. lr is 2^14. */
 #define EL_WEIGHT(x)                                                                               \
     "ldrh r8, [r1], #2\n mla " x ", " x ", r8, lr\n lsrs " x ", #15\n strh " x ", [r2], #2\n"
 #ifdef __ARM_FEATURE_DSP
@@ -90,7 +91,7 @@ EL_ROUTINE(void el_clear_weights(int16_t *weights),
 #endif
 
 /* Slots that do not start on a word go one by one. */
-EL_MASSES_ROUTINE(
+EL_EXP_SCORES_ROUTINE(
     "   push {r0, r3-r11, lr}\n"
     "   ldr r12, [r0]\n"
     EL_EACH("r3", 8,
@@ -103,8 +104,8 @@ EL_MASSES_ROUTINE(
     "   lsls r4, r2, #31\n"
     "   bcs 3f\n"
     EL_EACH("r3", 4,
-        "ldm r0!, {r4-r7}\n .irp x, r4,r5,r6,r7\n" EL_MASS("\\x") ".endr\n" EL_FOUR_WEIGHTS,
-        "ldr r4, [r0], #4\n" EL_MASS("r4") EL_WEIGHT("r4"))
+        "ldm r0!, {r4-r7}\n .irp x, r4,r5,r6,r7\n" EL_EXP_SCORE("\\x") ".endr\n" EL_FOUR_WEIGHTS,
+        "ldr r4, [r0], #4\n" EL_EXP_SCORE("r4") EL_WEIGHT("r4"))
     "   mov r0, r12\n"
     "   pop {r1, r4-r11, pc}\n"
     "   .irp i, 4,5,6,7,8,9,10,11\n" EL_RAISED("r12", "r\\i", "\\i\\()") ".endr\n"

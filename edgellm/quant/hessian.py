@@ -14,14 +14,14 @@ from edgellm.graph import Graph, ops
 from edgellm.graph.numerics import Floats, Ints
 from edgellm.progress import Advance
 from edgellm.quant.gradients import Real, Tape
-from edgellm.quant.pieces import Piece, by_constant
+from edgellm.quant.slices import WeightSlice, by_constant
 
 _TAPE_TOKENS = 512
 _MAX_COUPLED_ROWS = 1024  # above this only G's diagonal is kept, unless the matrix is wider
 
 
 @dataclass
-class Curvature:
+class Hessian:
     inputs: Floats  # H, [columns, columns]
     outputs: Floats  # G, [rows, rows] or its diagonal
 
@@ -40,16 +40,19 @@ class Curvature:
         return float(np.vdot(error @ self.inputs, self.outputs @ error)) / 2
 
 
-def measure_curvature(
+def measure_hessian(
     graph: Graph,
     real: Real,
-    pieces: list[Piece],
+    slices: list[WeightSlice],
     batches: Iterable[Ints],
     rng: np.random.Generator,
     advance: Advance,
-) -> dict[str, Curvature]:
-    """The curvature of each piece, by name, from batches of sequences [samples, length]."""
-    totals, stacks = {piece.name: _zeros(piece) for piece in pieces}, by_constant(pieces)
+) -> dict[str, Hessian]:
+    """The Hessian of each slice, by name, from batches of sequences [samples, length]."""
+    totals, stacks = (
+        {part.name: _zeros(part) for part in slices},
+        by_constant(slices),
+    )
 
     def visit(op: ops.Linear | ops.Embed, gradient: Floats) -> None:
         gradient = gradient.reshape(-1, op.width)
@@ -59,9 +62,9 @@ def measure_curvature(
             np.add.at(total.outputs, tape.rows.tokens.ravel(), 1)
             return
         x = tape.output(op.x.tensor).reshape(len(gradient), op.blocks, -1)
-        for piece in stacks[op.weight]:
-            total, own = totals[piece.name], gradient[:, piece.rows]
-            weighted = x[:, piece.block] * np.sqrt(_token_weights(own))[:, None]
+        for part in stacks[op.weight]:
+            total, own = totals[part.name], gradient[:, part.rows]
+            weighted = x[:, part.block] * np.sqrt(_token_weights(own))[:, None]
             total.inputs += weighted.T @ weighted
             total.outputs += own.T @ own if total.outputs.ndim == 2 else _column_power(own)
 
@@ -99,11 +102,11 @@ def _token_weights(gradient: Floats) -> Floats:
     return norms * (norms @ norms / (norms.sum() or 1))
 
 
-def _zeros(piece: Piece) -> Curvature:
-    rows, columns = piece.shape
-    vocabulary = piece.tensor in ("embed.weight", "head.weight")
+def _zeros(part: WeightSlice) -> Hessian:
+    rows, columns = part.shape
+    vocabulary = part.tensor in ("embed.weight", "head.weight")
     coupled = rows <= max(_MAX_COUPLED_ROWS, columns) and not vocabulary
-    return Curvature(
+    return Hessian(
         np.zeros((columns, columns), np.float32), np.zeros((rows,) * (1 + coupled), np.float32)
     )
 

@@ -1,10 +1,10 @@
-#ifndef EL_MIX_H
-#define EL_MIX_H
+#ifndef EL_ACCUMULATE_H
+#define EL_ACCUMULATE_H
 
 #include "el_pairs.h"
 #include "el_softmax.h"
 
-static inline void el_mix_values(const el_cache *cache, const uint8_t *block, uint32_t first,
+static inline void el_accumulate_values(const el_cache *cache, const uint8_t *block, uint32_t first,
     uint32_t end, const int16_t *weights, el_merge merge, int32_t *sums)
 {
     const uint32_t n_lines = (end + 1u) / 2u - first / 2u;

@@ -1,4 +1,4 @@
-"""The parts of a graph's matrices that are measured and rounded on their own."""
+"""The slices of a graph's matrices that are measured and rounded on their own."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from edgellm.tensors import tensor_shapes
 
 
 @dataclass(frozen=True)
-class Piece:
+class WeightSlice:
     """The rows of a matrix constant that come from one tensor, or read one block of the input.
 
     Its name stays the same however the tensors are stacked into constants.
@@ -32,27 +32,27 @@ class Piece:
         return matrix_bytes(replace(self.whole, shape=self.shape))
 
 
-def pieces_of(graph: Graph, spec: ModelSpec) -> list[Piece]:
+def slices_of(graph: Graph, spec: ModelSpec) -> list[WeightSlice]:
     shapes = tensor_shapes(spec)
 
-    def split(name: str, whole: Constant) -> Iterator[Piece]:
+    def split(name: str, whole: Constant) -> Iterator[WeightSlice]:
         first = 0
         for tensor in whole.tensors:
             size = shapes[tensor][0] if len(whole.tensors) > 1 else whole.shape[0] // whole.blocks
             # What follows a constant's `.weight` tells apart the uses of a shared tensor.
             use = tensor + name.partition(".weight")[2]
             for block in range(whole.blocks):
-                yield Piece(
+                yield WeightSlice(
                     f"{use}.{block}", tensor, name, slice(first, first + size), whole, block
                 )
                 first += size
 
     matrices = {name: whole for name, whole in graph.constants.items() if whole.is_matrix}
-    return [piece for name, whole in matrices.items() for piece in split(name, whole)]
+    return [part for name, whole in matrices.items() for part in split(name, whole)]
 
 
-def by_constant(pieces: list[Piece]) -> dict[str, list[Piece]]:
-    stacks: dict[str, list[Piece]] = {}
-    for piece in pieces:
-        stacks.setdefault(piece.constant, []).append(piece)
+def by_constant(slices: list[WeightSlice]) -> dict[str, list[WeightSlice]]:
+    stacks: dict[str, list[WeightSlice]] = {}
+    for part in slices:
+        stacks.setdefault(part.constant, []).append(part)
     return stacks

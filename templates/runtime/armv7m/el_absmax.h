@@ -1,18 +1,18 @@
-/* How large a run of mantissas is; portable/el_peak.h has the definitions. */
-#ifndef EL_PEAK_H
-#define EL_PEAK_H
+/* How large a run of mantissas is; portable/el_absmax.h has the definitions. */
+#ifndef EL_ABSMAX_H
+#define EL_ABSMAX_H
 
 #include "el_math.h"
 #include "el_thumb2.h"
 
-#define EL_PEAK_OF(x, label) "eor " x ", " x ", " x ", asr #31\n" EL_RAISE("r12", x, label)
+#define EL_ABSMAX_OF(x, label) "eor " x ", " x ", " x ", asr #31\n" EL_RAISE("r12", x, label)
 
-EL_ROUTINE(int32_t el_peak(const int32_t *x, uint32_t count),
+EL_ROUTINE(int32_t el_absmax(const int32_t *x, uint32_t count),
     "   push {r4-r9, lr}\n"
     "   mov r12, #0\n"
     EL_EACH("r1", 8,
-        "ldm r0!, {r2-r9}\n .irp i, 2,3,4,5,6,7,8,9\n" EL_PEAK_OF("r\\i", "\\i\\()") ".endr\n",
-        "ldr r2, [r0], #4\n" EL_PEAK_OF("r2", "10"))
+        "ldm r0!, {r2-r9}\n .irp i, 2,3,4,5,6,7,8,9\n" EL_ABSMAX_OF("r\\i", "\\i\\()") ".endr\n",
+        "ldr r2, [r0], #4\n" EL_ABSMAX_OF("r2", "10"))
     "   mov r0, r12\n"
     "   pop {r4-r9, pc}\n"
     "   .irp i, 2,3,4,5,6,7,8,9\n" EL_RAISED("r12", "r\\i", "\\i\\()") ".endr\n"

@@ -1,9 +1,9 @@
-#ifndef EL_PEAK_H
-#define EL_PEAK_H
+#ifndef EL_ABSMAX_H
+#define EL_ABSMAX_H
 
 #include "el_vector.h"
 
-static inline int32_t el_peak(const int32_t *x, uint32_t count)
+static inline int32_t el_absmax(const int32_t *x, uint32_t count)
 {
     el_ints high = {0}, low = {0};
     for (; count >= 4u * EL_LANES; count -= 4u * EL_LANES, x += 4u * EL_LANES) {
@@ -23,7 +23,7 @@ static inline int32_t el_peak(const int32_t *x, uint32_t count)
 
 static inline int32_t el_magnitude(const int32_t *x, uint32_t count)
 {
-    return el_bit_length((uint32_t)el_peak(x, count));
+    return el_bit_length((uint32_t)el_absmax(x, count));
 }
 
 #endif

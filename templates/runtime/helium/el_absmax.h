@@ -1,6 +1,6 @@
-/* How large a run of mantissas is; portable/el_peak.h has the definitions. */
-#ifndef EL_PEAK_H
-#define EL_PEAK_H
+/* How large a run of mantissas is; portable/el_absmax.h has the definitions. */
+#ifndef EL_ABSMAX_H
+#define EL_ABSMAX_H
 
 #include "el_helium.h"
 #include "el_math.h"
@@ -10,7 +10,7 @@
 #define EL_RETURN_PEAK "mvns r3, r3\n cmp r2, r3\n csel r0, r2, r3, ge\n bx r12\n"
 #define EL_ABSOLUTE "vldrw.u32 q0, [r3], #16\n vmaxav.s32 r2, q0\n"
 
-EL_ROUTINE(int32_t el_peak(const int32_t *x, uint32_t count),
+EL_ROUTINE(int32_t el_absmax(const int32_t *x, uint32_t count),
     "   mov r12, lr\n movs r2, #0\n movs r3, #0\n"
     "   cmp r1, #32\n"
     "   bne 3f\n"

@@ -6,7 +6,7 @@ import pytest
 from edgellm.graph import ops
 from edgellm.lower import lower
 from edgellm.quant import QuantOptions, quantise
-from edgellm.quant.drift import Drift
+from edgellm.quant.compensation import ErrorCompensation
 from edgellm.quant.evaluation import evaluate, fresh_chunks
 from edgellm.quant.grid import round_to_nearest
 from edgellm.simulator.reference import FloatRun
@@ -19,11 +19,11 @@ def samples(graph, count, seed=0):
 
 def targets(graph, batches, spoil=lambda name, weight: weight):
     """Each matrix's target, when all are stored in int8 after `spoil`."""
-    drift, found = Drift(graph, batches), {}
+    compensation, found = ErrorCompensation(graph, batches), {}
     for name, constant in graph.constants.items():
         if constant.is_matrix:
-            found[name] = drift.target(name, np.ones(constant.shape[0], np.float32))
-            drift.matrices[name] = round_to_nearest(spoil(name, found[name]), "int8")
+            found[name] = compensation.target(name, np.ones(constant.shape[0], np.float32))
+            compensation.matrices[name] = round_to_nearest(spoil(name, found[name]), "int8")
     return found
 
 
@@ -39,7 +39,7 @@ def change(graph, name, target):
 
 
 @pytest.mark.parametrize("case", FEATURES)
-def test_without_drift_the_weights_stay_as_they_are(case):
+def test_without_earlier_errors_the_weights_stay_as_they_are(case):
     graph = lower(random_model(FEATURES[case]))
     found = targets(graph, [samples(graph, 16)])
     assert max(change(graph, name, target) for name, target in found.items()) < 0.1
@@ -49,7 +49,9 @@ def test_without_drift_the_weights_stay_as_they_are(case):
 def test_it_lowers_the_divergence_on_fresh_samples(case, monkeypatch):
     model = random_model(FEATURES[case])
     refitted = quantise(model, QuantOptions())
-    monkeypatch.setattr(Drift, "target", lambda drift, name, _: drift.graph.reals[name]())
+    monkeypatch.setattr(
+        ErrorCompensation, "target", lambda compensation, name, _: compensation.graph.reals[name]()
+    )
     plain = quantise(model, QuantOptions())
     chunks = fresh_chunks(lower(model), None, (4, 48), seed=9)
     after, before = (evaluate(each.graph, lower(model), chunks).kl for each in (refitted, plain))
@@ -72,20 +74,20 @@ def test_the_next_matrix_undoes_most_of_a_planted_linear_error():
     assert np.linalg.norm(x / 2 @ target.T - wanted) < 0.4 * np.linalg.norm(wanted / 2)
 
 
-def test_drift_that_no_input_predicts_is_mostly_left_alone():
-    """A plain least-squares fit on so few tokens would add a fifth of the drift's power again."""
+def test_an_error_that_no_input_predicts_is_mostly_left_alone():
+    """A plain least-squares fit on so few tokens would add a fifth of the error's power again."""
     graph, rng = lower(random_model(tiny(layer()))), np.random.default_rng(0)
     down = [op for op in graph.ops if isinstance(op, ops.Linear)][-2]
-    drift = Drift(graph, [samples(graph, 4)])
+    compensation = ErrorCompensation(graph, [samples(graph, 4)])
     for name, constant in graph.constants.items():
         if constant.is_matrix:
-            drift.matrices[name] = round_to_nearest(graph.reals[name](), "int8")
+            compensation.matrices[name] = round_to_nearest(graph.reals[name](), "int8")
     costs = np.ones(down.width, np.float32)
-    before = drift.target(down.weight, costs)
+    before = compensation.target(down.weight, costs)
     stream = graph.ops[graph.ops.index(down) + 1].a.tensor
-    for _, rounded in (pair for half in drift._halves for pair in half):
+    for _, rounded in (pair for half in compensation._halves for pair in half):
         rounded.tensors[stream] += rng.standard_normal(rounded.tensors[stream].shape, np.float32)
-    moved = drift.target(down.weight, costs) - before
+    moved = compensation.target(down.weight, costs) - before
     assert np.mean((fresh_input(graph, down) @ moved.T) ** 2) < 0.03
 
 

@@ -1,4 +1,4 @@
-"""The GPU's matrix kernels: one definition of the product, which TVM schedules in two ways.
+"""The GPU's matrix kernels: one definition of the matmul, which TVM schedules in two ways.
 
 templates/cuda/el_weights.cuh describes the layout that they read, and el_dot.cuh has the dot
 product of one group.
@@ -54,7 +54,7 @@ class Kernel:
     tokens_per_block: int
 
 
-_PRODUCT = """
+_MATMUL = """
 @T.prim_func(s_tir=True)
 def main(
     weights: T.Buffer((BLOCKS, TILES, GROUPS, VECTORS, TILE_ROWS), "int32x4"),
@@ -104,8 +104,8 @@ def gemv(shape: Shape, arch: str) -> Kernel:
     total = schedule.get_sblock("sum")
     _, lane = schedule.split(schedule.get_loops(total)[-1], [None, slices])
     partial = schedule.rfactor(lane, 0)
-    block, _, tile, row, turn, lane = schedule.get_loops(partial)
-    schedule.reorder(tile, lane, row, turn)
+    block, _, tile, row, group, lane = schedule.get_loops(partial)
+    schedule.reorder(tile, lane, row, group)
     own = schedule.cache_write(partial, 0, "local")
     schedule.set_scope(own, 0, "shared")
     schedule.reverse_compute_at(own, row, preserve_unit_loops=True)
@@ -117,7 +117,7 @@ def gemv(shape: Shape, arch: str) -> Kernel:
     schedule.bind(row, "threadIdx.x")
     for last in (total, schedule.get_sblock("scale")):
         _spread(schedule, schedule.get_loops(last)[-1], threads)
-    schedule.decompose_reduction(partial, turn)
+    schedule.decompose_reduction(partial, group)
     return _emit(schedule, name, arch, threads, 1, 1)
 
 
@@ -188,7 +188,7 @@ def _name(kind: str, shape: Shape) -> str:
 
 def _schedule(name: str, shape: Shape, tokens: int) -> Any:
     tvm = import_tvm()
-    source = _PRODUCT.replace("TERM", _INT8_TERM if shape.is_int8 else _INT4_TERM)
+    source = _MATMUL.replace("TERM", _INT8_TERM if shape.is_int8 else _INT4_TERM)
     names = {
         "T": import_module("tvm.script").tirx,
         "NAME": name,

@@ -1,6 +1,6 @@
-/* The loops of el_weigh.h, on eight slots at a time. */
-#ifndef EL_MASSES_H
-#define EL_MASSES_H
+/* The loops of el_block_softmax.h, on eight slots at a time. */
+#ifndef EL_EXP_SCORES_H
+#define EL_EXP_SCORES_H
 
 #include "el_helium.h"
 #include "el_lanes.h"
@@ -27,8 +27,8 @@ EL_ROUTINE(void el_clear_weights(int16_t *weights),
     "   vmov.i32 q0, #0\n .irp at, 0,16,32,48\n vstrh.16 q0, [r0, #\\at]\n .endr\n"
     "   bx lr\n")
 
-/* A score less the best one's octave saturates to 16 bits: a byte of octaves, which is the shift,
- * and a byte of fraction. r4 is exp2, r5 is that octave, and q3 is 255. */
+/* A score less the best one's ceiling saturates to 16 bits: a whole byte, which is the shift,
+ * and a byte of fraction. r4 is exp2, r5 is that ceiling, and q3 is 255. */
 #define EL_EIGHT_WEIGHTS                                                                           \
     "vld20.32 {q0, q1}, [r12]\n vld21.32 {q0, q1}, [r12]!\n"                                       \
     "vqsub.s32 q0, q0, r5\n vqmovnb.s32 q0, q0\n vqsub.s32 q1, q1, r5\n vqmovnt.s32 q0, q1\n"      \
@@ -42,7 +42,7 @@ EL_ROUTINE(void el_clear_weights(int16_t *weights),
 
 /* r12: the scores, r6: the factors. A whole block needs no loop. VLD2 cannot be predicated, so the
  * last few slots of another read up to 28 bytes more of the stack. */
-EL_MASSES_ROUTINE(
+EL_EXP_SCORES_ROUTINE(
     "   push {r4-r6, lr}\n"
     "   mov r12, r0\n mov r4, r0\n mov r6, r1\n ldr r1, [r0]\n movs r0, #0\n"
     "   cmp r3, #32\n"

@@ -1,5 +1,5 @@
-#ifndef EL_TERM_H
-#define EL_TERM_H
+#ifndef EL_SHIFTED_OPERAND_H
+#define EL_SHIFTED_OPERAND_H
 
 #include "el_math.h"
 
@@ -7,6 +7,6 @@
 typedef struct {
     const int32_t *x;
     int32_t up, down;
-} el_term;
+} el_shifted_operand;
 
 #endif

@@ -1,4 +1,4 @@
-"""Refits each matrix before it is rounded, to undo the errors of those rounded before it.
+"""Error compensation: refits each matrix, to undo the errors of those rounded before it.
 
 The float model and the partly rounded one run side by side, a matrix at a time. Least squares then
 moves the next matrix so that, from the rounded model's input, it gives the float model's output.
@@ -15,9 +15,9 @@ from edgellm.graph import Graph, ops
 from edgellm.graph.constants import Matrix
 from edgellm.graph.numerics import Floats, Ints
 from edgellm.graph.ops import View
-from edgellm.quant.curvature import small_batches
 from edgellm.quant.gradients import whole_rows
 from edgellm.quant.grid import reciprocal
+from edgellm.quant.hessian import small_batches
 from edgellm.simulator.reference import FloatPass
 
 _BATCH_TOKENS = 512
@@ -27,7 +27,7 @@ _NEIGHBOURS = 5  # this many eigenvectors pool their evidence
 _Pair = tuple[FloatPass, FloatPass]  # the float model and the rounded one, on the same tokens
 
 
-class Drift:
+class ErrorCompensation:
     """Ask for targets in the order of the ops, and put each rounded matrix in `matrices`."""
 
     def __init__(self, graph: Graph, batches: Sequence[Ints]) -> None:
@@ -139,7 +139,7 @@ def _moments(
 def _shared_fit(moments: list[tuple[Floats, Floats]], row_costs: Floats) -> Floats:
     """The least-squares fit [columns, rows], as far as both halves of the samples agree on it.
 
-    Most of the drift cannot be predicted from one input, and a plain fit adds more noise than it
+    Most of the error cannot be predicted from one input, and a plain fit adds more noise than it
     removes. So each eigenvector's part shrinks to the share of it that the halves have in common.
     """
     (power_a, cross_a), (power_b, cross_b) = moments
