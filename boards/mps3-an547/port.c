@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* UART0 of the AN547 FPGA image, a CMSDK UART. The board's controller sets up every clock. */
 #include "cortex_m.h"
 

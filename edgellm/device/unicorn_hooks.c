@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Counts instructions, which is too much work for Python. unicorn_machine.py loads this,
  * and mirrors the types. */
 #include <stdint.h>

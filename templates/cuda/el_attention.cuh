@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Attention. A block of threads takes one head of one row.
  *
  * Blocks of 32 keys are independent, so each warp takes the softmax and P.V of one, with a lane

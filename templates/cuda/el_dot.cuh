@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* One group of a matrix's row times 32 activations: the leaves of the kernels in matmul.cuh. */
 #ifndef EL_DOT_CUH
 #define EL_DOT_CUH

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Embed, Add, Join, Gate, Rope and Store. A block of threads takes one row.
  *
  * Like every op here, each gives the bits of its namesake in runtime/, which has its formula.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The host's side of the backend: its state, and the launches that make up a pass. */
 #ifndef EL_ENGINE_CUH
 #define EL_ENGINE_CUH

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Indexer. One kernel ranks every key, and a block then finds each row's threshold bit by bit. */
 #ifndef EL_INDEXER_CUH
 #define EL_INDEXER_CUH

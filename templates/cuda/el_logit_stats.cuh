@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The top-k and logit statistics that a sampler draws from. runtime/el_gpu.h describes them. */
 #ifndef EL_LOGIT_STATS_CUH
 #define EL_LOGIT_STATS_CUH

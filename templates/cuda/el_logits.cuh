@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Turns the head's sums into logits, as the end of el_head_tiles does. */
 #ifndef EL_LOGITS_CUH
 #define EL_LOGITS_CUH

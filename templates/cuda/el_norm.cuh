@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Norm. The block takes a whole row, or each warp takes a head. */
 #ifndef EL_NORM_CUH
 #define EL_NORM_CUH

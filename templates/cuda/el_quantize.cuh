@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Quantize. Eight lanes take a group, and each makes one word of its values. */
 #ifndef EL_QUANTIZE_CUH
 #define EL_QUANTIZE_CUH

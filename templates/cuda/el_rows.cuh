@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The kernel that runs the small ops, any number of them in one launch.
  *
  * Linear, Attention and Indexer have a wide kernel of their own, and end here like the others.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* ShortConv. A thread keeps to its own channels, so it reads back only what it wrote. */
 #ifndef EL_SHORT_CONV_CUH
 #define EL_SHORT_CONV_CUH

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Starting and stopping: the one allocation, the upload, and the capture of a token's graph. */
 #ifndef EL_START_CUH
 #define EL_START_CUH

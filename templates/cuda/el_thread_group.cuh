@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Thread groups, which work on one vector together: a warp, or a thread block of whole warps.
  *
  * Every member must reach each reduction, and all of them get its result. Reductions are integer

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* How matrices lie on the GPU, and the kernel that rearranges them on their way there.
  *
  * A matrix keeps its address, its size and its tiles' height, but becomes three planes:

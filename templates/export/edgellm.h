@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Types and result codes that every edgellm export shares. */
 #ifndef EDGELLM_H
 #define EDGELLM_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The table of commands, and the two that describe the device. */
 #include "commands.h"
 

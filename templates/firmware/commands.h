@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What the host can ask of the model. To add a command, number it in protocol.h, write its
  * handler, and give it a row in the table in commands.c. */
 #ifndef EDGELLM_COMMANDS_H

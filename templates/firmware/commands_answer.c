@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The commands of an export with a schema. docs/protocol.md lists their words. */
 #include "commands.h"
 #include "protocol.h"

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The commands that each make one call of the library. docs/protocol.md lists their words. */
 #include "commands.h"
 #include "protocol.h"

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The commands that feed one token and report a word for each step of the model. */
 #include "commands.h"
 #include "port.h"

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The commands that use the device's own tokenizer. docs/protocol.md lists their words. */
 #include "commands.h"
 #include "protocol.h"

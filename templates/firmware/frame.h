@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Frames on the wire: a zero, COBS(header, data, CRC-32), a zero. docs/protocol.md has the rules. */
 #ifndef EDGELLM_FRAME_H
 #define EDGELLM_FRAME_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The firmware of a microcontroller: the weights are in flash, and the linker places the arenas. */
 #include "frame.h"
 #include "port.h"

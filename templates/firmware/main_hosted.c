@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The firmware as a process, the runner. It serves the protocol through its port. */
 #define _POSIX_C_SOURCE 200809L
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What the firmware needs from a board. `port` in board.toml lists the sources that define it. */
 #ifndef EDGELLM_PORT_H
 #define EDGELLM_PORT_H

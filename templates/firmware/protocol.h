@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The numbers of the wire protocol. They are only ever added to. */
 #ifndef EDGELLM_PROTOCOL_H
 #define EDGELLM_PROTOCOL_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The device's end of the protocol: sessions, retries, and requests that span several frames. */
 #ifndef EDGELLM_SERVER_H
 #define EDGELLM_SERVER_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Start-up for any Cortex-M, and the places where a port joins it.
  *
  * A port adds to the image by naming a section:

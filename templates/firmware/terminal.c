@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Every frame begins with a zero, which nobody types, so bytes outside frames are a person's.
  * The terminal never speaks first: a host that echoes would then keep it talking to itself. */
 #include "terminal.h"

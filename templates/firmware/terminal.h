@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A prompt for a person at a plain serial terminal, on the UART that also carries frames. */
 #ifndef EDGELLM_TERMINAL_H
 #define EDGELLM_TERMINAL_H

@@ -133,9 +133,7 @@ def test_the_platformio_library_stands_alone_and_says_how_it_was_tested(stories,
 
 def test_the_zephyr_module_builds_with_stubs_of_zephyrs_functions(stories, story, tmp_path):
     module = yaml.safe_load((stories.path / "zephyr" / "module.yml").read_text())
-    assert (
-        (stories.path / module["build"]["kconfig"]).read_text().startswith("config EDGELLM_STORY\n")
-    )
+    assert "\nconfig EDGELLM_STORY\n" in (stories.path / module["build"]["kconfig"]).read_text()
     kernel = "#include <stdio.h>\n#define printk printf\n"
     write(tmp_path, {"ZephyrConfig.cmake": ZEPHYR_CONFIG, "zephyr/kernel.h": kernel})
     example, environment = (

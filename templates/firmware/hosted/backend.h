@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The runner's choice between the GPU and the CPU kernels. */
 #ifndef EDGELLM_BACKEND_H
 #define EDGELLM_BACKEND_H

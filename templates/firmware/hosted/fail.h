@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EDGELLM_FAIL_H
 #define EDGELLM_FAIL_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Puts a UART or a TCP connection on standard input and output, where the port expects the host.
  *
  * Both functions return in a new child process for each connection. The parent stays behind to

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Threads claim ranges of a step's units until none is left, and the caller waits only for ranges
  * that were claimed. So a thread that is asleep, or has no core, holds nobody up. */
 #define _GNU_SOURCE

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A persistent pool of threads, for the library's set_parallel. It needs POSIX threads. */
 #ifndef EDGELLM_POOL_H
 #define EDGELLM_POOL_H

@@ -1,4 +1,5 @@
 #!/bin/sh
+# SPDX-License-Identifier: MIT
 # Looks after one release of a model on a Linux board. It runs in the release's folder, which is
 # ROOT/releases/ID, and ROOT/current links to the release in use.
 #

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What every real Cortex-M board shares: a receive buffer, a cycle counter, sleep and caches.
  *
  * With cortex_m.c, a port defines only port_init, port_write and uart_interrupt, and its board

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Counts instructions and sleeps, on QEMU and on unicorn. One image serves both. */
 #include "emulated_core.h"
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What the UARTs of the emulated boards share. */
 #ifndef EDGELLM_EMULATED_CORE_H
 #define EDGELLM_EMULATED_CORE_H

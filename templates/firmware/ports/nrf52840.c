@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* An nRF52840, with UART0 on the pins UART_TX_PIN and UART_RX_PIN of port 0. */
 #include "cortex_m.h"
 

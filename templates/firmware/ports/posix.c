@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A process's standard input and output in place of a UART. It exits when either one closes. */
 #define _POSIX_C_SOURCE 200809L
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* An RP2040 or RP2350 with a 12 MHz crystal, and UART0 on GP0 (TX) and GP1 (RX).
  *
  * The two chips have the same blocks at different addresses. The UART runs straight from the

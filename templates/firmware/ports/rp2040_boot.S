@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The RP2040's second-stage loader: the first 256 bytes of flash, which the ROM copies to RAM.
  *
  * It makes the flash readable in place, and starts the image that follows it. If the flash has its

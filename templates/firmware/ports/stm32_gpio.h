@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The pins of an STM32, whose GPIO block is the same on the F4 and the H7. */
 #ifndef EDGELLM_STM32_GPIO_H
 #define EDGELLM_STM32_GPIO_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* An STM32F405, F407 or F446, with USART2 on PA2 (TX) and PA3 (RX).
  *
  * The PLL runs from the internal oscillator, so nothing depends on a crystal or a solder bridge.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* An STM32H743 or H753 on its linear regulator, with USART3 on PD8 (TX) and PD9 (RX).
  *
  * The PLL runs from the internal oscillator, so nothing depends on a crystal or a solder bridge.

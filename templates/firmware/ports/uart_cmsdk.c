@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The CMSDK UART of QEMU's MPS2 and MPS3 machines. It polls, because an emulator holds input back
  * until the last byte has been read. */
 #include "emulated_core.h"

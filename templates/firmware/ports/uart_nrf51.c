@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The nRF51 UART of QEMU's micro:bit. It polls, because an emulator holds input back while its
  * buffer is full, and it sets up no pins. */
 #include "emulated_core.h"

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_ADD_LOOP_H
 #define EL_ADD_LOOP_H
 

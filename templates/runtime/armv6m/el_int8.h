@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int8 matrix kernel of el_matrix.h. el_row_pairs.h has the layout.
  *
  * A signed byte is loaded only through a sum of registers, so each row has a pointer, and one

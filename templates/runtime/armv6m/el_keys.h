@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The routines of el_lanes.h for keys, with half a lane of the query in registers at a time.
  *
  * int8 entries are stored plus 128, because only an unsigned byte is loaded at a fixed offset.

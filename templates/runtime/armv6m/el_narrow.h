@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The loop of el_narrow_query. */
 #ifndef EL_NARROW_H
 #define EL_NARROW_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The scalar operations of portable/el_scalar.h, with no CLZ, division or long multiply. */
 #ifndef EL_SCALAR_H
 #define EL_SCALAR_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Pieces of assembly for the Cortex-M0+. Its instructions run on every later core too. */
 #ifndef EL_THUMB1_H
 #define EL_THUMB1_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* How large a run of mantissas is; portable/el_absmax.h has the definitions. */
 #ifndef EL_ABSMAX_H
 #define EL_ABSMAX_H

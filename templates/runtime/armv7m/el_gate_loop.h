@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The gate of SwiGLU and its kin; portable/el_gate_loop.h has the sums. */
 #ifndef EL_GATE_LOOP_H
 #define EL_GATE_LOOP_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int4 matrix kernel of el_matrix.h, with two rows in each MLA. el_row_pairs.h explains. */
 #ifndef EL_INT4_H
 #define EL_INT4_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int8 matrix kernel of el_matrix.h, with MLA. el_row_pairs.h has the layout. */
 #ifndef EL_INT8_H
 #define EL_INT8_H

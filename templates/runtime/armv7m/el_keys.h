@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The routines of el_lanes.h for keys, with a lane of the query in registers. */
 #ifndef EL_KEYS_H
 #define EL_KEYS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Rotates pairs of mantissas, each through all the heads; portable/el_rotate.h has the sums. */
 #ifndef EL_ROTATE_H
 #define EL_ROTATE_H

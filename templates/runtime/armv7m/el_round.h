@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_ROUND_H
 #define EL_ROUND_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Shifts a run of mantissas. */
 #ifndef EL_SHIFT_H
 #define EL_SHIFT_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Pieces of assembly that take fewer instructions with the DSP extension than without. */
 #ifndef EL_THUMB2_H
 #define EL_THUMB2_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The routines of el_lanes.h for values, with a lane of sums in registers. */
 #ifndef EL_VALUES_H
 #define EL_VALUES_H

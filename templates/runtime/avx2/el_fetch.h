@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_FETCH_H
 #define EL_FETCH_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A tile of int4 weights times prepared tokens, at the width that el_rows.h gives.
  *
  * A group is [4 quarters][16 rows][4 bytes], and byte i of a row holds columns i and i + 16. A lane

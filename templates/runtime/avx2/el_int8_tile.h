@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A tile of int8 weights times one token. A group is [8][16 rows][4 columns].
  *
  * VPMADDUBSW wants one side unsigned, so the values give their signs to the weights. Two products

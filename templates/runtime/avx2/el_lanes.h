@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Vectors of AVX2, for el_vector.h.
  *
  * Instructions are named in assembly because immintrin.h takes as long to compile as a whole model.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* el_pairs.h's matmul, at the width that el_rows.h gives. */
 #ifndef EL_LINES_H
 #define EL_LINES_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Ends the code that el_lanes.h has compiled for wide vectors, and checks that they are there.
  * The engine comes after this file, so init runs on any x86-64. */
 #ifndef EL_PROCESSOR_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The kernels' instructions, as compilers and as CPUID name them. */
 #ifndef EL_TARGET_H
 #define EL_TARGET_H

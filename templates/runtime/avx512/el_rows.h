@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The vector of the long loops, int4 and attention: a 32-bit lane for each of 16 sums. The other
  * loops stay with AVX2. */
 #ifndef EL_ROWS_H

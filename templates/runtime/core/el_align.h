@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Brings rows onto one exponent. */
 #ifndef EL_ALIGN_H
 #define EL_ALIGN_H

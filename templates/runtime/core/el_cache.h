@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The key and value caches.
  *
  * Each head is a ring of blocks, and position p is slot p % 32 of block p / 32. A block is 32

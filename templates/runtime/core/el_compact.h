@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Brackets code whose size matters more than its speed. clang at -O2 would otherwise double it. */
 #ifndef EL_COMPACT_H
 #define EL_COMPACT_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A function's lookup table, read at 16-bit mantissas. */
 #ifndef EL_LUT_H
 #define EL_LUT_H

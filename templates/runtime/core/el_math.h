@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The integer arithmetic that ops share. Right shifts round towards minus infinity. */
 #ifndef EL_MATH_H
 #define EL_MATH_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* How matrices are stored, and what a matrix kernel is given.
  *
  * A matrix is a list of tiles, each of a few rows. For each group of 32 columns a tile holds its

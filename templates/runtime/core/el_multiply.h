@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A matrix times the rows of a Quantize: what Linear and Head share. */
 #ifndef EL_MULTIPLY_H
 #define EL_MULTIPLY_H

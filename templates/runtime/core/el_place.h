@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Where a row stands in its sequence, which under packed scoring is not where it is stored. */
 #ifndef EL_PLACE_H
 #define EL_PLACE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_ROTATION_H
 #define EL_ROTATION_H
 

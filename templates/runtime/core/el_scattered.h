@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A block of the softmax whose keys are not stored together: it straddles the end of a prefix, or
  * it belongs to a packed question. The kernels run on each piece, so the bits stay the same. */
 #ifndef EL_SCATTERED_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_SHIFTED_OPERAND_H
 #define EL_SHIFTED_OPERAND_H
 

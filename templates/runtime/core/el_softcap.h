@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* c * tanh(v / c) in the fixed point of v, computed as v * (tanh(u) / u). */
 #ifndef EL_SOFTCAP_H
 #define EL_SOFTCAP_H

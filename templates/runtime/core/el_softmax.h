@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The pieces of the online softmax. Scores are base-2 logarithms with 8 fractional bits. */
 #ifndef EL_SOFTMAX_H
 #define EL_SOFTMAX_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What a model is made of: a const table of steps, each an op with its parameters. */
 #ifndef EL_STEP_H
 #define EL_STEP_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The weighted sum of a block of values; portable/el_accumulate.h has the sums.
  *
  * Values are in lanes of 8 dimensions, as keys are, unless el_values.h has a better layout for an

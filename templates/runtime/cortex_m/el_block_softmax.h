@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* From a block's scores to the weights of its values; portable/el_block_softmax.h has the sums.
  *
  * What the values' scales contribute is the same for every query head, so it is found first.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What the routines of attention share. */
 #ifndef EL_LANES_H
 #define EL_LANES_H

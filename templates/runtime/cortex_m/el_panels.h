@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Turns a routine for one token into the matrix kernel of el_matrix.h.
  *
  * Several tokens take the matrix in panels of a few tiles. A panel is copied to the stack, so that

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A query head in 16 bits, and its scores against a block of keys; portable/el_query.h has the
  * sums.
  *

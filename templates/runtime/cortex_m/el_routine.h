@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Functions written in assembly, for every Cortex-M.
  *
  * They are naked and follow the procedure call standard, so they may use every register at any

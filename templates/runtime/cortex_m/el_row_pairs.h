@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What the matrix kernels prepare on cores whose only multiply is 32 by 32 bits.
  *
  * A group's int4 dot product fits 16 bits, so one multiply serves two rows, one in each half of a

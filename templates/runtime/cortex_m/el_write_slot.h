@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Rounds one head of one token into a cache block, with a loop for each layout of the kernels. */
 #ifndef EL_WRITE_SLOT_H
 #define EL_WRITE_SLOT_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Int4 weights for SDOT: their layout, the prepared tokens, and a tile times one token.
  *
  * A group is [4 quads of rows][4 quarters][4 rows][4 bytes], and byte i of a row holds columns i

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A tile of int4 weights times eight prepared tokens, four rows at a time. */
 #ifndef EL_INT4_TILE_H
 #define EL_INT4_TILE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A tile of int8 weights times one token. A group is [4 quads of rows][8][4 rows][4 columns]. */
 #ifndef EL_INT8_TILE_H
 #define EL_INT8_TILE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The dot product of ARMv8.2. Only functions marked EL_DOTPROD use it, so the library needs no
  * compiler flag, and a program can check the processor before it calls them. */
 #ifndef EL_SDOT_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_DSP_H
 #define EL_DSP_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int4 matrix kernel of el_matrix.h, with SMLAD and no unpacking.
  *
  * A group's dot product fits 16 bits, so it is taken modulo 2^16. There, w >> 4i is nibble i of a

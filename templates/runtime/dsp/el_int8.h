@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int8 matrix kernel of el_matrix.h, with SMLAD.
  *
  * A tile has four rows, with a word of each in turn. A value times its multiplier fits 16 bits, so

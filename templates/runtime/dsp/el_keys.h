@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The routines of el_lanes.h for keys, with SMLAD.
  *
  * A halfword of int8 keys has one dimension of two slots, and the low byte is stored plus 128. So

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The routines of el_lanes.h for values, and a faster one for a cache that holds values alone.
  *
  * There a halfword has two dimensions of one slot, and the trick of el_keys.h applies to them.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Feeding tokens, a chunk at a time. */
 #ifndef EL_FEED_H
 #define EL_FEED_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Logits, their checksum, and the checksum of any step. */
 #ifndef EL_INSPECT_H
 #define EL_INSPECT_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A job is work that can stop between pieces and go on later. It lives in the scratch arena.
  *
  * The files in this folder follow the model's tables, and use its el_context and EL_ macros.

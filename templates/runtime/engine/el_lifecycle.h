@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Setting a context up, and checking its weights. */
 #ifndef EL_LIFECYCLE_H
 #define EL_LIFECYCLE_H

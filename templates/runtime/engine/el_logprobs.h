@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The log-probabilities of chosen tokens. */
 #ifndef EL_LOGPROBS_H
 #define EL_LOGPROBS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The denominator of a softmax over streamed logits, exact in any order.
  *
  * A logit over the temperature, in base 2, is a whole number and a fraction. The whole number picks

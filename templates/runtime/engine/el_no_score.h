@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The scoring functions of an export that was made without --score-rows. */
 #ifndef EL_NO_SCORE_H
 #define EL_NO_SCORE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The repetition penalty, as `Sampler` in edgellm/simulator/sampling.py defines it. */
 #ifndef EL_PENALTY_H
 #define EL_PENALTY_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Seeded sampling from streamed logits.
  *
  * One pass keeps the best EDGELLM_MAX_TOP_K tokens and the weight of each bucket. A draw nearly

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Packed scoring: a second step table, whose caches are scratch and whose rows are all kept. */
 #ifndef EL_SCORE_H
 #define EL_SCORE_H

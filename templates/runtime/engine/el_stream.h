@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Runs the head and streams its logits to a sink, so that they are never all in memory. */
 #ifndef EL_STREAM_H
 #define EL_STREAM_H

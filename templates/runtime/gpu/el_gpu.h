@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What the C library asks of a GPU. Both sides compile this file, and neither links the other. */
 #ifndef EL_GPU_H
 #define EL_GPU_H

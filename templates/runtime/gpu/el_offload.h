@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Hands the engine's work to a GPU, where EL_IF_GPU marks it. */
 #ifndef EL_OFFLOAD_H
 #define EL_OFFLOAD_H

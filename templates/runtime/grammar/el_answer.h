@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Generates an answer to the export's schema, and fills its struct. */
 #ifndef EL_ANSWER_H
 #define EL_ANSWER_H

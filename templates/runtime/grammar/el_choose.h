@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Picks one of the tokens that a schema allows, from only those rows of the head. */
 #ifndef EL_CHOOSE_H
 #define EL_CHOOSE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A schema's tables, and a walk through its automaton one byte at a time.
  *
  * The tables are one position-independent block on four bytes: el_grammar, the edges, the rules,

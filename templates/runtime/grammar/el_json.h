@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The steps with which generated code reads an answer into its struct.
  *
  * The automaton has accepted the text, so nothing here checks it again.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Which tokens may come next in an answer. */
 #ifndef EL_MATCHER_H
 #define EL_MATCHER_H

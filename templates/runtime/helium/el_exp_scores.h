@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The loops of el_block_softmax.h, on eight slots at a time. */
 #ifndef EL_EXP_SCORES_H
 #define EL_EXP_SCORES_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Pieces of assembly for Helium, the vector extension of the Cortex-M55 and M85. */
 #ifndef EL_HELIUM_H
 #define EL_HELIUM_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int4 matrix kernel of el_matrix.h: a load, an AND, a shift and two VMLADAV for 32 weights.
  *
  * Byte i of a row's group holds columns i and i + 16. The prepared words are four times what takes

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int8 matrix kernel of el_matrix.h. The one prepared word is the multiplier. */
 #ifndef EL_INT8_H
 #define EL_INT8_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The two passes of a norm; portable/el_norm_loops.h has the sums. */
 #ifndef EL_NORM_LOOPS_H
 #define EL_NORM_LOOPS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What happens to a head's running sums. */
 #ifndef EL_SUMS_H
 #define EL_SUMS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What the two matrix kernels share. A tile has eight rows, and a group has one after another.
  * A prepared group is its 32 values and then a few words.
  */

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The routines of el_lanes.h for values, and a faster one for a cache that holds values alone.
  *
  * There the 32 slots of a dimension are together, and the weights stay in four vectors.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Rounds one head of one token into a cache block. Dimension i goes i * pitch + (i & ~7) * skip
  * entries from the slot's first. */
 #ifndef EL_WRITE_SLOT_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int4 matrix kernel of el_matrix.h, with SMMLA for prefill. The layout is dotprod's.
  *
  * SMMLA multiplies two tokens by two rows over eight columns, so tokens must be interleaved in

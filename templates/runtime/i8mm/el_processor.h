@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Whether this processor has the instructions that the kernels use. Only Linux is asked. */
 #ifndef EL_PROCESSOR_H
 #define EL_PROCESSOR_H

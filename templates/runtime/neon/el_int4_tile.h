@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A tile of int4 weights times prepared tokens, for cores without a dot product.
  *
  * A group is [8][16 rows] of 16-bit words, each with four columns of one row, and they are never

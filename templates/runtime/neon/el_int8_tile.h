@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A tile of int8 weights times one token, for cores without a dot product.
  *
  * A group is [8][4 quads of rows][2][4 rows][2 columns]. Two products fit 16 bits, and are then

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Vectors of 64-bit Arm's NEON, for el_vector.h. */
 #ifndef EL_LANES_H
 #define EL_LANES_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* el_pairs.h's matmul. A pair's two terms have a lane each, and meet at the end. */
 #ifndef EL_LINES_H
 #define EL_LINES_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Add: a + b, on one exponent with a bit to spare. */
 #ifndef EL_ADD_H
 #define EL_ADD_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Attention: a softmax over cached keys, taken online in blocks of 32 positions.
  *
  * A block's weights are relative to its own best score, rounded up to a power of two, so blocks

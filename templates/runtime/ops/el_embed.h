@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Embed: a token's row of a matrix, times a scale. */
 #ifndef EL_EMBED_H
 #define EL_EMBED_H

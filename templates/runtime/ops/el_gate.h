@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Gate: function(x) * other, where the function takes and gives 16-bit mantissas. */
 #ifndef EL_GATE_H
 #define EL_GATE_H

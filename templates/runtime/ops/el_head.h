@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Head: the logits of one token, with 16 fractional bits, a segment of the vocabulary at a time. */
 #ifndef EL_HEAD_H
 #define EL_HEAD_H

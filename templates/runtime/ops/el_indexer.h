@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Indexer: keeps the top_k keys by scale * (the sum over heads of weight * relu(q . key)) + mask.
  *
  * Its row is a bit for each position. Among equal scores the earlier key wins.

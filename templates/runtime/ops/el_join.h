@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Join: each head of a, followed by its head of b, on one exponent. */
 #ifndef EL_JOIN_H
 #define EL_JOIN_H

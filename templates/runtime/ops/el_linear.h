@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Linear: a matrix times a Quantize. Each block of its rows reads its own block of the input.
  *
  * The units are tiles. Each block is padded to whole tiles.

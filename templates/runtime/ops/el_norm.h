@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Norm: weight * x / sqrt(mean(x^2) + eps) for each head, after taking off the mean if asked. */
 #ifndef EL_NORM_H
 #define EL_NORM_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Quantize: rounds a row to int8, with a whole-number multiplier for each group of 32.
  *
  * Its row is the header, an int32 multiplier for each group, the int8 values, and then what each

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Rope: rotates the first pairs of each head by position * phases[pair], times a gain. */
 #ifndef EL_ROPE_H
 #define EL_ROPE_H

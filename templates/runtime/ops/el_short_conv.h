@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* ShortConv: out[t] = the sum over k of weights[k] * x[t - (taps - 1) + k], channel by channel. */
 #ifndef EL_SHORT_CONV_H
 #define EL_SHORT_CONV_H

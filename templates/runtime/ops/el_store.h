@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Store: appends rows to a cache. Each head of each token has its own scale. */
 #ifndef EL_STORE_H
 #define EL_STORE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* How large a run of mantissas is. `count` is not 0. */
 #ifndef EL_ABSMAX_H
 #define EL_ABSMAX_H

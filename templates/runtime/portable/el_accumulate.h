@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The weighted sum of a block of values that are stored slot by slot. */
 #ifndef EL_ACCUMULATE_H
 #define EL_ACCUMULATE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* From a block's scores to the weights of its values. */
 #ifndef EL_BLOCK_SOFTMAX_H
 #define EL_BLOCK_SOFTMAX_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The gate of SwiGLU and its kin. */
 #ifndef EL_GATE_LOOP_H
 #define EL_GATE_LOOP_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int4 matrix kernel of el_matrix.h, for any processor.
  *
  * A tile has four rows. In a group each row has 16 bytes, and byte i holds columns i and i + 16.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int8 matrix kernel of el_matrix.h, for any processor.
  *
  * A tile has four rows. In a group each row has its 32 values in order.

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The two passes of a norm. Both read x << up, which lies in [-2^30, 2^30). */
 #ifndef EL_NORM_LOOPS_H
 #define EL_NORM_LOOPS_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Whether this processor has the instructions that the kernels use, where it can be asked. */
 #ifndef EL_PROCESSOR_H
 #define EL_PROCESSOR_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A query head in 16 bits, and its scores against a block of keys that are stored slot by slot. */
 #ifndef EL_QUERY_H
 #define EL_QUERY_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Rotates pairs of mantissas. */
 #ifndef EL_ROTATE_H
 #define EL_ROTATE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The scalar operations that some cores have an instruction for. */
 #ifndef EL_SCALAR_H
 #define EL_SCALAR_H

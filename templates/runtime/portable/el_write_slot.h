@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Rounds one head of one token into a cache block, for any lanes. */
 #ifndef EL_WRITE_SLOT_H
 #define EL_WRITE_SLOT_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Byte-pair encoding of words of any length, in linear time and a window of fixed size.
  *
  * A row of tokens is the encoding of its text exactly when every two neighbours are the encoding

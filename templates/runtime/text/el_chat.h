@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A turn of a conversation, from a template that edgellm/tokenizer/chat.py has compiled.
  *
  * Each of `turns` lists parts as (value << 2 | kind). The text between two control tokens is

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Unicode's composed normal form (UAX #15), one cluster at a time. A cluster is a character and
  * everything after it that could be reordered or composed with it.
  *

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The library's text functions. The tokenizer works in the scratch arena, between jobs. */
 #ifndef EL_TEXT_H
 #define EL_TEXT_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Tokens to a stream of whole UTF-8 characters, which ends before the first stop string.
  *
  * Bytes that form no character become U+FFFD, as in Python. Text that may be the beginning of a

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Text to tokens, in the order of the `tokenizers` library: find the raw added tokens, normalise
  * what lies between them, find the normalised added tokens, split into words, and merge.
  *

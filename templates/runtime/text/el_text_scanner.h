@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Reads text as normalised characters, from any place and without copying it.
  *
  * The text is a few spans of valid UTF-8, read as one. A cursor is a byte offset; under NFC it is

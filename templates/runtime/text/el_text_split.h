@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* Cuts text into words, as the regular expressions in edgellm/tokenizer/description.py do.
  *
  * `classes` gives each character one of the values below. GPT-2's table has no EL_CLASS_NEWLINE,

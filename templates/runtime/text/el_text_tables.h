@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* A tokenizer's tables, as edgellm/tokenizer/tables.py writes them.
  *
  * Define EL_TEXT_FEATURES as the tables' `features` before including any file of this folder.

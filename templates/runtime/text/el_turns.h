@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The library's chat functions. */
 #ifndef EL_TURNS_H
 #define EL_TURNS_H

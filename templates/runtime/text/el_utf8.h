@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* UTF-8, by table 3-7 of the Unicode standard. */
 #ifndef EL_UTF8_H
 #define EL_UTF8_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_ABSMAX_H
 #define EL_ABSMAX_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_ACCUMULATE_H
 #define EL_ACCUMULATE_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_BLOCK_SOFTMAX_H
 #define EL_BLOCK_SOFTMAX_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_GATE_LOOP_H
 #define EL_GATE_LOOP_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int4 matrix kernel of el_matrix.h, around an instruction set's el_int4_tile.h.
  *
  * That file unpacks a group once for EL_BATCH tokens. It leaves the weights unsigned, as they are

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The int8 matrix kernel of el_matrix.h, around an instruction set's el_int8_tile.h. There is
  * nothing to unpack, so tokens take turns at a tile while it is in the first-level cache. */
 #ifndef EL_INT8_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_LARGEST_H
 #define EL_LARGEST_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_NORM_LOOPS_H
 #define EL_NORM_LOOPS_H
 

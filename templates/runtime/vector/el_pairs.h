@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The one matmul that both halves of attention need.
  *
  * Keys are stored as [dim / 2][32 slots][2], and values as [dim / 32][16][32 dims][2 slots]. Either

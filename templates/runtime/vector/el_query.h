@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_QUERY_H
 #define EL_QUERY_H
 

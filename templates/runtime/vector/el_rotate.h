@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_ROTATE_H
 #define EL_ROTATE_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 #ifndef EL_SHIFT_H
 #define EL_SHIFT_H
 

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* What the matrix kernels share. A tile has 16 rows, and each row has a lane of its own, so a
  * group's sum is scaled where it stands and nothing is added across lanes. */
 #ifndef EL_TILE_H

@@ -1,3 +1,4 @@
+/* SPDX-License-Identifier: MIT */
 /* The loops in this folder are the portable ones, written once for any width of vector with the
  * vector extensions of GCC and clang. The portable files state what each computes.
  *
