@@ -19,13 +19,13 @@ from edgellm.errors import (
 from edgellm.progress import Progress
 
 if TYPE_CHECKING:
-    from edgellm.api import connect, export, flash, load, plan, simulate, start, verify
+    from edgellm.api import connect, export, flash, load, plan, score, simulate, start, verify
     from edgellm.bundle import Export
     from edgellm.bundle.memory_plan import Plan
     from edgellm.device import Device
     from edgellm.importers import build_model, load_model, save_model
     from edgellm.model import Model
-    from edgellm.session.scoring import score
+    from edgellm.session.contract import Session
     from edgellm.session.simulated import SimulatedDevice
     from edgellm.simulator.sampling import Sampler
     from edgellm.verifier import Verification
@@ -43,6 +43,7 @@ __all__ = [
     "Progress",
     "QualityError",
     "Sampler",
+    "Session",
     "SimulatedDevice",
     "ToolError",
     "Verification",
@@ -63,13 +64,13 @@ __all__ = [
 
 # These modules import numpy and more, so they wait for first use and `edgellm --help` stays quick.
 _HOMES = {
-    "api": "connect export flash load plan simulate start verify",
+    "api": "connect export flash load plan score simulate start verify",
     "bundle": "Export",
     "bundle.memory_plan": "Plan",
     "device": "Device",
     "importers": "build_model load_model save_model",
     "model": "Model",
-    "session.scoring": "score",
+    "session.contract": "Session",
     "session.simulated": "SimulatedDevice",
     "simulator.sampling": "Sampler",
     "verifier": "Verification",

@@ -8,12 +8,17 @@ from typing import Any, Literal, TypedDict, Unpack
 from edgellm import exporter, verifier
 from edgellm.bundle import Export, load_export
 from edgellm.bundle.memory_plan import Plan
+from edgellm.bundle.options import Options
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device import Device, Timing, launch
 from edgellm.device.loaders import FlashOptions
-from edgellm.exporter import ExportOptions, Source
+from edgellm.exporter import Source
 from edgellm.progress import SILENT, Progress
+from edgellm.session import opener, scoring
+from edgellm.session.contract import Session
+from edgellm.session.scoring import QuestionScore
 from edgellm.session.simulated import SimulatedDevice
+from edgellm.simulator.interpreter import Mask
 from edgellm.targets import protocol
 from edgellm.verifier import Verification, flasher
 
@@ -43,6 +48,7 @@ class Settings(TypedDict, total=False):
     portable: bool
     reserve_ram_bytes: int
     reserve_flash_bytes: int
+    reset: Sequence[str]
 
 
 class Loading(TypedDict, total=False):
@@ -69,7 +75,7 @@ def plan(
     model: Source, board: str | Path, *, progress: Progress = SILENT, **settings: Unpack[Settings]
 ) -> Plan:
     """Where every byte would go, from shapes alone. Raises DoesNotFitError with the deficit."""
-    return exporter.plan(model, board, ExportOptions.of(**settings), progress)
+    return exporter.plan(model, board, Options.of(**settings), progress)
 
 
 def export(
@@ -81,7 +87,7 @@ def export(
     **settings: Unpack[Settings],
 ) -> Export:
     """Quantises the model and writes the folder `out`, which must be new, empty or an export."""
-    return exporter.export(model, board, out, ExportOptions.of(**settings), progress)
+    return exporter.export(model, board, out, Options.of(**settings), progress)
 
 
 def load(folder: str | Path) -> Export:
@@ -102,7 +108,7 @@ def start(
     progress: Progress = SILENT,
 ) -> AbstractContextManager[Device]:
     """Builds the firmware, and runs it in an emulator or on this computer until the block ends."""
-    return launch.start_device(
+    return opener.start_device(
         _opened(export), board, toolchain=toolchain, emulator=emulator, progress=progress
     )
 
@@ -123,26 +129,36 @@ def flash(
     **loading: Unpack[Loading],
 ) -> Verification:
     """Builds the firmware, loads it and verifies it. Raises MismatchError if it differs."""
-    opened = _opened(export)
-    target = launch.resolve_board(opened, board)
-    result = flasher.flash(opened, target, FlashOptions(**loading), positions, progress)
+    result = flasher.flash(_opened(export), board, FlashOptions(**loading), positions, progress)
     result.verification.require()
     return result.verification
 
 
 def verify(
     export: Export | str | Path,
-    device: Device | str,
+    device: Session | str,
     *,
     positions: int | None = None,
     progress: Progress = SILENT,
 ) -> Verification:
-    """Compares a device, or the one on a port, with the simulator. Raises MismatchError."""
+    """Compares a session, or the device on a port, with the simulator. Raises MismatchError."""
     opened = _opened(export)
     with connect(device) if isinstance(device, str) else nullcontext(device) as reached:
         result = verifier.verify(opened, reached, positions, progress)
     result.require()
     return result
+
+
+def score(
+    export: Export | str | Path,
+    state: str,
+    questions: Sequence[str],
+    choices: Sequence[str] = (),
+    mask: Mask | None = None,
+    device: Session | None = None,
+) -> list[QuestionScore]:
+    """Ranks the choices for each question about the state. No device means the simulator."""
+    return scoring.score(_opened(export), state, questions, choices, mask, device)
 
 
 def _opened(export: Export | str | Path) -> Export:

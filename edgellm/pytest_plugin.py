@@ -16,8 +16,7 @@ from edgellm.errors import EdgellmError, InputError
 
 if TYPE_CHECKING:
     from edgellm.bundle import Export
-    from edgellm.device import Device
-    from edgellm.session.simulated import SimulatedDevice
+    from edgellm.session.contract import Session
 
 # The options that each kind of device takes.
 _DEVICES = {
@@ -85,7 +84,7 @@ def edgellm_export(pytestconfig: pytest.Config) -> Export:
 
 
 @pytest.fixture
-def edgellm_device(_edgellm_bench: _Bench) -> Device | SimulatedDevice:
+def edgellm_device(_edgellm_bench: _Bench) -> Session:
     """The export, running with an empty cache on what --edgellm-device chooses."""
     with _without_traceback():
         return _edgellm_bench.fresh_device()
@@ -102,10 +101,10 @@ class _Bench:
 
     def __init__(self, config: pytest.Config, export: Export, stack: ExitStack) -> None:
         self.config, self.export, self.stack = config, export, stack
-        self.device: Device | SimulatedDevice | None = None
+        self.device: Session | None = None
         self.failure: EdgellmError | None = None
 
-    def fresh_device(self) -> Device | SimulatedDevice:
+    def fresh_device(self) -> Session:
         if self.failure:  # trying again for each test would only flash and wait again
             raise self.failure
         if self.device:
@@ -121,31 +120,26 @@ class _Bench:
             raise
         return self.device
 
-    def _start(self) -> tuple[Device | SimulatedDevice, str]:
-        from edgellm.device import launch, loaders
-        from edgellm.progress import SILENT
-        from edgellm.session.simulated import SimulatedDevice
-        from edgellm.verifier import check_identity
+    def _start(self) -> tuple[Session, str]:
+        from edgellm.device.loaders import FlashOptions
+        from edgellm.session import opener
 
         kind = self.config.getoption("edgellm_device")
         if kind == "simulator":
-            return SimulatedDevice(self.export), "the simulator"
+            return self.stack.enter_context(opener.open_session(self.export)), "the simulator"
         options = {name: self.config.getoption(f"edgellm_{name}") for name in _DEVICES[kind]}
-        board = launch.resolve_board(self.export, options.pop("board"))
+        board = opener.resolve_board(self.export, options.pop("board"))
         if options.pop("no_flash", False):
-            device = self.stack.enter_context(launch.connect(options["port"]))
-            where = f"{device.info.board} at {options['port']}"
-        elif kind == "board" and loaders.starts_itself(board):
+            opening = opener.attach_device(self.export, options["port"])
+        elif kind == "board" and board.starts_itself:
             raise InputError(f"{board.name} is not a real board. Name one with --edgellm-board.")
         else:
-            planned = self.stack.enter_context(launch.export_for_board(self.export, board))
             given = {name: value for name, value in options.items() if value}
-            chosen = loaders.FlashOptions(emulate=kind == "emulator", **given)
-            route = loaders.choose_route(board, chosen, planned.plan)
-            device, where = self.stack.enter_context(route.load(planned, SILENT)), route.where
-        check_identity(self.export, device)
-        device.check_weights()
-        return device, where
+            chosen = FlashOptions(emulate=kind == "emulator", **given)
+            opening = opener.load_device(self.export, board, chosen)
+        opened = self.stack.enter_context(opening)
+        opened.device.check_weights()
+        return opened.device, opened.where
 
 
 @contextmanager

@@ -8,12 +8,9 @@ import numpy as np
 import pytest
 
 import edgellm
-from edgellm.api import Loading, Settings
+from edgellm.api import Loading
 from edgellm.device.loaders import FlashOptions
-from edgellm.exporter import ExportOptions
 from edgellm.files.resources import DEMO_MODEL
-from edgellm.planner import PlanOptions
-from edgellm.quant import QuantOptions
 from tests.support.models import AWKWARD, random_model
 from tests.support.needs import tool
 
@@ -59,9 +56,7 @@ def test_a_model_is_built_from_public_names_with_a_tokenizers_path():
     assert built.tokenizer.encode("dim the hall") == demo.tokenizer.encode("dim the hall")
 
 
-def test_the_typed_keywords_are_those_that_the_options_have():
-    names = {f.name for kind in (ExportOptions, QuantOptions, PlanOptions) for f in fields(kind)}
-    assert set(Settings.__annotations__) == names - {"quant", "plan", "keep_hidden", "stated"}
+def test_the_typed_keywords_for_loading_are_those_that_the_options_have():
     assert set(Loading.__annotations__) == {f.name for f in fields(FlashOptions)}
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from edgellm.bundle import load_export
-from edgellm.device import start_device
 from edgellm.files.textfiles import read_text
+from edgellm.session.opener import start_device
 
 
 @click.command()

@@ -15,8 +15,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from edgellm import bundle
+from edgellm.bundle.options import Options
 from edgellm.errors import EdgellmError, MismatchError, ToolError
-from edgellm.exporter import ExportOptions, export
+from edgellm.exporter import export
 from edgellm.files import resources
 from edgellm.targets.kernels.linux import host_features, usable_sets
 
@@ -68,7 +69,7 @@ def _export_for_here(model: str, arch: str, folder: Path) -> Path:
     board.mkdir()
     host = (resources.BOARDS / "host" / "board.toml").read_text(encoding="utf-8")
     (board / "board.toml").write_text(f'cuda_arch = "{arch}"\n{host}', encoding="utf-8")
-    export(model, board, out, ExportOptions() if is_export else ExportOptions.of(effort="quick"))
+    export(model, board, out, Options() if is_export else Options.of(effort="quick"))
     if is_export:  # they are the same on every board, so the user's own must still hold
         shutil.copy(Path(model) / bundle.GOLDEN, out)
     return out

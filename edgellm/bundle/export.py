@@ -44,6 +44,8 @@ class Export:
     model_id: str  # the same for every board
     plan: Plan
     manifest: dict[str, Any] = field(repr=False)
+    # On what a re-export returns: the settings that it took over.
+    kept: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def context(self) -> int:

@@ -1,4 +1,4 @@
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -7,10 +7,9 @@ from edgellm.bundle import load_export
 from edgellm.cli import devices
 from edgellm.cli.common import PATH, Output, Result, board_option, json_command, port_option
 from edgellm.codegen.firmware import Toolchain
-from edgellm.device import Device, connect, start_device
-from edgellm.device.launch import export_for_board, resolve_board
-from edgellm.device.loaders import FlashOptions, choose_route
+from edgellm.device.loaders import FlashOptions
 from edgellm.errors import InputError
+from edgellm.session.opener import attach_device, load_device, start_device
 from edgellm.verifier import check_backend, count_positions
 from edgellm.verifier.bench import DEFAULT_POSITIONS, Benchmark, bench
 
@@ -48,15 +47,12 @@ def command(
             "--port uses the firmware as it is. Leave out --emulator, --toolchain, --ssh and "
             "--threads."
         )
-    starting: AbstractContextManager[Device]
     with ExitStack() as stack:
         if port:
-            starting = connect(port)
+            device = stack.enter_context(attach_device(export, port)).device
         elif ssh is not None:
-            target = resolve_board(export, board)
             options = FlashOptions(ssh=ssh, threads=threads, emulator=emulator, toolchain=toolchain)
-            route = choose_route(target, options)
-            starting = route.load(stack.enter_context(export_for_board(export, target, out)), out)
+            device = stack.enter_context(load_device(export, board, options, out)).device
         else:
             starting = start_device(
                 export,
@@ -67,7 +63,8 @@ def command(
                 count_instructions=True,
                 progress=out,
             )
-        result = bench(export, stack.enter_context(starting), count, profile, out)
+            device = stack.enter_context(starting)
+        result = bench(export, device, count, profile, out)
     _show_totals(out, result)
     if profile:
         _show_profile(out, result)

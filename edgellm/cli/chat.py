@@ -8,11 +8,11 @@ import click
 
 from edgellm.bundle import Export, load_export
 from edgellm.cli.common import PATH, Output
-from edgellm.cli.targets import open_target, target_options
+from edgellm.cli.targets import target_options
 from edgellm.cli.text import own_tokens, sampler_options, stream_text
-from edgellm.device import Device
 from edgellm.errors import InputError
-from edgellm.session.simulated import SimulatedDevice
+from edgellm.session.contract import Session
+from edgellm.session.opener import open_session
 from edgellm.simulator.sampling import Sampler
 from edgellm.targets.protocol import Encoding
 from edgellm.tokenizer import StopScanner, compile_chat
@@ -39,7 +39,7 @@ def command(
     export = load_export(folder)
     StopScanner(stops)  # refuses a bad one before any device starts
     _check(out, export, system)
-    with open_target(out, export, **options) as target:
+    with open_session(export, progress=out, **options) as target:
         chat = _Conversation(out, export, target, system)
         for line in _lines(out):
             if line.strip() == _NEW_CHAT:
@@ -84,7 +84,7 @@ class _Conversation:
 
     out: Output
     export: Export
-    target: Device | SimulatedDevice
+    target: Session
     system: str | None
     first: bool = True
 

@@ -1,33 +1,32 @@
+from contextlib import ExitStack
 from typing import Any
 
 import click
 
 from edgellm.bundle import Export
+from edgellm.bundle.options import Options
 from edgellm.cli import devices
 from edgellm.cli.common import Output, Result, board_option, json_command
 from edgellm.cli.options import show_plan
 from edgellm.cli.text import own_tokens
 from edgellm.device import Device
-from edgellm.device.build import scratch_folder
-from edgellm.device.loaders import FlashOptions, choose_route
+from edgellm.device.loaders import FlashOptions
 from edgellm.errors import InputError, MismatchError
-from edgellm.exporter import ExportOptions, export
 from edgellm.files import resources
 from edgellm.files.textfiles import read_json
 from edgellm.grammar import Answer
-from edgellm.planner import PlanOptions
-from edgellm.quant import QuantOptions
+from edgellm.session.opener import load_device, temporary_export
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.targets.boards import load_board
 from edgellm.targets.protocol import Encoding, TickUnit
 from edgellm.verifier import verify
 
 NAME = "home"
-OPTIONS = ExportOptions(
+OPTIONS = Options(
     name=NAME,
     schema=resources.DEMO_MODEL / "schema.json",
-    quant=QuantOptions(effort="quick"),  # the model was trained with the noise of int4 rounding
-    plan=PlanOptions(context=128),
+    effort="quick",  # the model was trained with the noise of int4 rounding
+    context=128,
 )
 _POSITIONS = 40  # past the first block of keys
 
@@ -44,18 +43,18 @@ def command(out: Output, board: str, prompts: tuple[str, ...], **tools: Any) -> 
     the microcontroller fills a C struct.
     """
     settings = read_json(resources.DEMO_MODEL / "demo.json")
-    with devices.unverified_on_error(None), scratch_folder() as scratch:
+    with devices.unverified_on_error(None), ExitStack() as stack:
         target, options = load_board(board), FlashOptions(emulate=True, **tools)
-        made = export(resources.DEMO_MODEL, target, scratch / "export", OPTIONS, out)
-        route = choose_route(target, options, made.plan)
+        made = stack.enter_context(temporary_export(resources.DEMO_MODEL, target, OPTIONS, out))
         questions = [(text, _encode(made, text)) for text in prompts or settings["prompts"]]
         show_plan(out, made.plan)
-        with route.load(made, out) as device:
-            result = verify(made, device, _POSITIONS, out)
-            result.require()
-            answers = [_ask(out, made, device, *each, settings["threshold"]) for each in questions]
+        opened = stack.enter_context(load_device(made, None, options, out))
+        device = opened.device
+        result = verify(made, device, _POSITIONS, out)
+        result.require()
+        answers = [_ask(out, made, device, *each, settings["threshold"]) for each in questions]
     out.say()
-    verdict = devices.report(out, result, route.where, None)
+    verdict = devices.report(out, result, opened.where, None)
     return {"board": target.name, "text": answers[0]["text"], "answers": answers, **verdict}
 
 

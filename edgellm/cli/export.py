@@ -3,10 +3,11 @@ from typing import Any
 
 import click
 
+from edgellm.bundle.options import Options
 from edgellm.cli.common import FILE, PATH, Output, Result, json_command
 from edgellm.cli.options import Size, shared_options, show_plan
 from edgellm.codegen.packages import PACKAGES
-from edgellm.exporter import ExportOptions, export
+from edgellm.exporter import export
 from edgellm.files.textfiles import read_text
 
 
@@ -35,17 +36,19 @@ def command(
     """Quantise MODEL and generate C for a board.
 
     MODEL is a Hugging Face id or folder, a .gguf file, a llama2.c .bin file, or an export, whose
-    quantised weights are kept.
+    quantised weights and settings are kept.
     """
     values["calibration"] = read_text(calibration) if calibration else None
-    result = export(model, board, output, ExportOptions.of(**values), out)
+    values["packages"] = values["packages"] or None
+    result = export(model, board, output, Options.of(**values), out)
     show_plan(out, result.plan)
     if pruned := result.report.get("vocabulary"):
         out.say(
             "Pruning kept {tokens:,} of {full_tokens:,} tokens and saved {flash_saved_bytes:,} "
             "bytes of flash, at a KL of {kl:.4f} on its text.".format_map(pruned)
         )
-    for package in dict.fromkeys(values["packages"]):
+    for package in result.manifest["options"]["packages"]:
         out.say(f"The {package} package is in {output / package}. {PACKAGES[package]}")
     out.say(f"Wrote {output}. Try it with: edgellm flash {output} --board {board}")
-    return result.plan.to_json() | {"model_id": result.model_id, "quantisation": result.report}
+    facts = {"model_id": result.model_id, "quantisation": result.report, "kept": result.kept}
+    return result.plan.to_json() | facts

@@ -5,15 +5,15 @@ from typing import Any
 import click
 
 from edgellm.bundle import load_export
+from edgellm.bundle.options import Options
 from edgellm.cli import devices
 from edgellm.cli.common import PATH, Output, Result, board_option, json_command, port_option
 from edgellm.device.hardware import build_images
-from edgellm.device.launch import export_for_board, resolve_board, temporary_export
-from edgellm.device.loaders import FlashOptions, choose_route
+from edgellm.device.loaders import FlashOptions
 from edgellm.errors import InputError
 from edgellm.files import resources
+from edgellm.session.opener import export_for_board, resolve_board, route_to, temporary_export
 from edgellm.targets.board_loaders import LOADER_KINDS
-from edgellm.targets.boards import load_board
 from edgellm.verifier import count_positions
 from edgellm.verifier.flasher import flash
 
@@ -57,17 +57,13 @@ def command(
     Without DIR it uses the bundled model. Without --board it uses the export's board.
     """
     with devices.unverified_on_error(junit), ExitStack() as stack:
-        if folder:
-            export = load_export(folder)
-        elif board:
-            choose_route(load_board(board), FlashOptions(**options))  # bad options fail at once
-            bundled = temporary_export(resources.DEMO_MODEL, board, out, effort="quick")
-            export = stack.enter_context(bundled)
-        else:
-            raise InputError("Name an export, a --board from `edgellm boards`, or both.")
+        export, chosen = load_export(folder) if folder else None, FlashOptions(**options)
         target = resolve_board(export, board)
-        chosen = FlashOptions(**options)
-        route = choose_route(target, chosen, export.plan if target == export.board else None)
+        if export is None:
+            route_to(None, target, chosen)  # bad options fail at once
+            bundled = temporary_export(resources.DEMO_MODEL, target, Options(effort="quick"), out)
+            export = stack.enter_context(bundled)
+        route = route_to(export, target, chosen)
         if save and (dry_run or chosen.port or chosen.emulate or chosen.emulator):
             raise InputError("--save only writes files. Leave out --dry-run, --port and --emulate.")
         if save and (flags := chosen.deploy_flags()):

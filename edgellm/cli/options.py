@@ -32,12 +32,17 @@ def _patterns(
     return tuple((pattern, kind) for pattern, _, kind in pairs)
 
 
+def _switch(name: str, text: str) -> Callable[..., Any]:
+    """It stays None unless it is given, so that a re-export can tell."""
+    return click.option(f"--{name}/--no-{name}", default=None, help=text)
+
+
 _SHARED = (
     click.argument("model"),
     board_option(required=True),
     click.option("--context", type=int, help="Tokens in the cache. [default: what fits, to 2,048]"),
     click.option("--tokenizer", type=FILE, help="In place of the checkpoint's own."),
-    click.option("--host-tokenizer", is_flag=True, help="Leave it out: the device takes ids."),
+    _switch("host-tokenizer", "Leave it out: the device takes ids."),
     click.option(
         "--prune-vocabulary",
         type=FILE,
@@ -55,16 +60,22 @@ _SHARED = (
         help="The type of the tensors whose names match. May be repeated; the last match wins.",
     ),
     click.option("--kv", type=click.Choice(["int8", "int16"]), help="[default: int8]"),
-    click.option("--endless", is_flag=True, help="Let old tokens make room for new ones."),
+    _switch("endless", "Let old tokens make room for new ones."),
     click.option("--prefix", help="Text that every sequence starts with, cached in flash."),
     click.option("--schema", type=FILE, help="A JSON Schema. Answers fit it, and fill a C struct."),
     click.option("--system", help="A prefix that is a system message in the chat template."),
     click.option("--score-rows", type=int, help="Tokens that packed scoring takes at once."),
     click.option("--chunk", type=int, help="Tokens that prefill runs at once. [default: by RAM]"),
-    click.option("--portable", is_flag=True, help="Use the portable kernels, not tuned ones."),
+    _switch("portable", "Use the portable kernels, not tuned ones."),
     click.option("--reserve-ram", "reserve_ram_bytes", type=Size(), help="For the application."),
     click.option(
         "--reserve-flash", "reserve_flash_bytes", type=Size(), help="For the application."
+    ),
+    click.option(
+        "--reset",
+        multiple=True,
+        metavar="SETTING",
+        help="When MODEL is an export: do not keep this setting, such as chunk, or all of them.",
     ),
 )
 

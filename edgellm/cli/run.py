@@ -9,19 +9,18 @@ import numpy as np
 
 from edgellm.bundle import Export
 from edgellm.cli.common import FILE, Output, Result, json_command
-from edgellm.cli.targets import open_target, target_options
+from edgellm.cli.targets import target_options
 from edgellm.cli.text import own_tokens, sampler_options, stream_text
-from edgellm.device import Device
 from edgellm.errors import InputError
 from edgellm.exporter import open_source
 from edgellm.lower import lower
 from edgellm.model import Model
-from edgellm.session.simulated import FloatModel, SimulatedDevice
+from edgellm.session.contract import Session
+from edgellm.session.opener import open_session
+from edgellm.session.simulated import FloatSession, SimulatedDevice
 from edgellm.simulator.sampling import Sampler
 from edgellm.targets.protocol import Encoding
 from edgellm.tokenizer import StopScanner, Tokenizer
-
-Target = Device | SimulatedDevice | FloatModel
 
 
 @json_command("run", 'edgellm run build/stories --board sim-m4 --prompt "Once upon a time"')
@@ -75,22 +74,22 @@ def command(
     room = _room(source, len(prefix) + len(ids))
 
     with ExitStack() as stack:
-        target: Target = (
-            stack.enter_context(open_target(out, source, **options))
+        target: Session | FloatSession = (
+            stack.enter_context(open_session(source, progress=out, **options))
             if isinstance(source, Export)
-            else FloatModel(lower(source))
+            else FloatSession(lower(source))
         )
         if prompt is not None:
             kind = Encoding.TEXT if prefix else Encoding.START_AND_TEXT
             ids = own_tokens(out, target, ids, prompt, kind)
-        if logits and not isinstance(target, Device):
+        if logits and isinstance(target, SimulatedDevice | FloatSession):
             rows = target.feed_for_logits(ids)
             with logits.open("wb") as file:
                 np.save(file, rows)
         else:
             target.feed(ids)
         if max_tokens and isinstance(source, Export) and source.grammar:
-            assert not isinstance(target, FloatModel)
+            assert not isinstance(target, FloatSession)
             answer = target.generate_answer(source.grammar, sampler)
             out.say(f"{answer.text}\nConfidence: {answer.confidence:.3f}")
             return {"prompt_tokens": ids, **answer.summary()}

@@ -5,8 +5,9 @@ import click
 
 from edgellm.bundle import load_export
 from edgellm.cli.common import PATH, Output, Result, json_command
-from edgellm.cli.targets import open_target, target_options
+from edgellm.cli.targets import target_options
 from edgellm.errors import InputError
+from edgellm.session.opener import open_session
 from edgellm.session.scoring import default_mask, score
 from edgellm.simulator.interpreter import Mask
 
@@ -42,7 +43,7 @@ def command(
     export = load_export(folder)
     if (options["board"] or options["port"]) and not export.plan.score_rows:
         raise InputError(f"{folder} has no scoring program for a device. Export with --score-rows.")
-    with open_target(out, export, **options) as target:
+    with open_session(export, progress=out, **options) as target:
         answers = score(export, state, questions, choices, mask, target)
     if export.hidden_is_rotated and out.as_json:
         out.note("The hidden rows are rotated, so they are left out. Export with --score-rows.")

@@ -5,7 +5,8 @@ import click
 from edgellm.bundle import load_export
 from edgellm.cli import devices
 from edgellm.cli.common import PATH, Output, Result, json_command, port_option
-from edgellm.device import Timing, connect
+from edgellm.device import Timing
+from edgellm.session.opener import attach_device
 from edgellm.targets import protocol
 from edgellm.verifier import check_backend, count_positions, verify
 
@@ -47,9 +48,11 @@ def command(
     with devices.unverified_on_error(junit):
         export = load_export(folder)
         count = count_positions(export, positions)
-        with connect(port, baud=baud, timing=Timing(give_up_s=timeout_s)) as device:
+        with attach_device(
+            export, port, baud, Timing(give_up_s=timeout_s), identify=False
+        ) as opened:
+            device = opened.device
             check_backend(device.info, out, require_gpu)
             result = verify(export, device, count, out)
-    where = f"{device.info.board} at {port}"
-    summary = devices.report(out, result, where, junit)
+    summary = devices.report(out, result, opened.where, junit)
     return {"board": device.info.board, **devices.backend_keys(device.info), **summary}

@@ -1,7 +1,6 @@
 """The C library of an export: its header, its step tables and the files that build it."""
 
 import math
-import re
 import struct
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -20,23 +19,6 @@ from edgellm.planner.programs import JOB_BYTES, REDUCTION, REDUCTION_BYTES, kept
 from edgellm.planner.shapes import WORD
 from edgellm.simulator.sampling import RECENT_TOKENS
 from edgellm.targets.kernels.layout import Bytes
-
-# A model's name becomes a header's name and a prefix of symbols, so it must not hide these.
-_TAKEN_NAMES = re.compile(
-    r"(el|edgellm)(_.*)?|port|board|frame|server|terminal|served_model|protocol|startup|commands?"
-    r"|std(int|def|io|lib|arg|bool|atomic)|strings?|math|limits|assert|errno|time|signal|features"
-    r"|inttypes|ctype|float|unistd|fcntl|pthread|sched|poll|termios|endian|alloca|malloc|memory"
-)
-
-
-def check_name(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,30}", name):
-        raise InputError(
-            f"The name {name!r} is not a C identifier of at most 31 characters. Start with a "
-            "letter, and use only letters, digits and underscores."
-        )
-    if _TAKEN_NAMES.fullmatch(name.lower()):
-        raise InputError(f"The name {name!r} is taken by C or by the firmware. Choose another.")
 
 
 def library_files(name: str, model_id: str, placement: Placement, weights: Bytes) -> dict[str, str]:

@@ -27,8 +27,6 @@ _ZEPHYR_FILES = (
 def check_packages(packages: Iterable[str], placement: Placement) -> None:
     board = placement.request.board
     for package in packages:
-        if package not in PACKAGES:
-            raise InputError(f"There is no package called {package!r}. Use {', '.join(PACKAGES)}.")
         if board.cpu.hosted:
             raise InputError(
                 f"--package {package} is for a microcontroller, and {board.name} is not one. "

@@ -2,7 +2,7 @@
 
 from edgellm.device.client import DamagedWeightsError, Device, Health
 from edgellm.device.faults import DeviceFault
-from edgellm.device.launch import connect, start_device
+from edgellm.device.launch import connect
 from edgellm.device.link import Timing
 
 __all__ = [
@@ -12,5 +12,4 @@ __all__ = [
     "Health",
     "Timing",
     "connect",
-    "start_device",
 ]

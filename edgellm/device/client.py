@@ -40,7 +40,9 @@ class Health:
 
 
 class Device:
-    """If the device restarts, what it had been fed is replayed, so no caller notices.
+    """A session, as session/contract.py describes it.
+
+    If the device restarts, what it had been fed is replayed, so no caller notices.
 
     `ticks` adds up what the device spent on requests, in `info.tick_unit`. Set `quiet_s` to
     measure exactly: the device then says nothing while it works, for at most that long.
@@ -57,6 +59,10 @@ class Device:
         self.info = self._handshake()
 
     @property
+    def model_id(self) -> str:
+        return self.info.model_id
+
+    @property
     def position(self) -> int:
         return self.info.start_position + len(self._fed)
 
@@ -65,7 +71,6 @@ class Device:
         self._call(Command.RESET)
 
     def feed(self, tokens: Tokens) -> None:
-        """Any number of tokens. If they cannot all be fed, none is."""
         ids = self._ids(tokens)
         before = len(self._fed)
         try:
@@ -78,11 +83,9 @@ class Device:
             raise
 
     def sample(self, sampler: SamplerSettings | None = None) -> int:
-        """The next token, which is not fed. No sampler means greedy."""
         return self._sample(sampler)[0]
 
     def generate(self, sampler: SamplerSettings | None, max_tokens: int) -> Iterator[int]:
-        """Yields and feeds tokens until a stop token, which is neither yielded nor fed."""
         for _ in range(max_tokens):
             token, is_stop = self._sample(sampler)
             if is_stop:
@@ -146,17 +149,14 @@ class Device:
         return words[1:].astype("<u4").tobytes()[: words[0]].decode(errors="backslashreplace")
 
     def checksum(self) -> int:
-        """Of every logit after the last token fed."""
         return int(self._read_head(Command.CHECKSUM, [], 1)[0])
 
     def logits(self) -> NDArray[np.int32]:
-        """All of them, in fixed point, after the last token fed."""
         ids = _batches(range(self.info.vocab_size), self.info.buffer_words)
         rows = [self._read_head(Command.LOGITS, [part[0], len(part)], len(part)) for part in ids]
         return np.concatenate(rows).view(np.int32)
 
     def logprobs(self, tokens: Tokens) -> NDArray[np.int32]:
-        """The fixed-point natural log-probabilities of the given next tokens."""
         batches = _batches(self._ids(tokens), self._half_buffer)
         rows = [self._read_head(Command.LOGPROBS, batch, len(batch)) for batch in batches]
         return np.concatenate([np.empty(0, np.uint32), *rows]).view(np.int32)
@@ -173,7 +173,6 @@ class Device:
         return following, ticks
 
     def score(self, parts: Sequence[Tokens], mask: str = "causal") -> None:
-        """Runs a state and its questions in one pass. The two methods below read its rows."""
         if mask not in _MASKS:
             raise InputError(f"There is no mask called {mask!r}. Use 'causal' or 'set'.")
         ids = [token for part in parts for token in self._ids(part)]
@@ -188,7 +187,6 @@ class Device:
         self._scored = words
 
     def score_hidden(self, row: int) -> tuple[NDArray[np.int32], int]:
-        """A final-normed row, as mantissas and one exponent of two."""
         words = self._call(Command.SCORE_HIDDEN, [row]).view(np.int32)
         return words[1:], int(words[0])
 

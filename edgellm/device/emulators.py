@@ -23,7 +23,7 @@ _QEMU_USER = "qemu-aarch64"
 def is_this_machine(board: Board) -> bool:
     """Whether this may be the Linux board itself. The runner checks the exact processor."""
     arm_linux = sys.platform == "linux" and platform.machine() == "aarch64"
-    return arm_linux and bool(board.cpu.qemu_model) and not board.name.startswith("sim-")
+    return arm_linux and bool(board.cpu.qemu_model) and not board.emulated_only
 
 
 def choose_emulator(board: Board, wanted: str | None) -> str | None:

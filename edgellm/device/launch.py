@@ -2,13 +2,13 @@
 
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from edgellm.bundle import Export
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device.bare_core import build_for_core, describe_emulation, emulated_as
-from edgellm.device.build import build_firmware, scratch_folder
+from edgellm.device.build import build_firmware
 from edgellm.device.client import Device
 from edgellm.device.emulators import choose_emulator, counting, emulator_command
 from edgellm.device.faults import DeviceFault
@@ -18,7 +18,6 @@ from edgellm.device.process import SerialProcess, serial_process
 from edgellm.errors import EdgellmError, InputError, LinkError, ToolError
 from edgellm.progress import SILENT, Progress
 from edgellm.targets import protocol
-from edgellm.targets.boards import Board, load_board
 
 MAX_THREADS = 256  # as in the runner's pool.h
 
@@ -45,79 +44,44 @@ def connect(
 
 
 @contextmanager
-def start_device(
+def start_firmware(
     export: Export,
-    board: Board | str | Path | None = None,
-    *,
     toolchain: Toolchain | None = None,
     emulator: str | None = None,
     threads: int | None = None,
     count_instructions: bool = False,
     progress: Progress = SILENT,
 ) -> Iterator[Device]:
-    """Builds the firmware and runs it, in an emulator or natively, until the block ends.
+    """Builds it for the export's board and runs it, emulated or natively, until the block ends.
 
     A runner has a thread for each processor, unless `threads` says otherwise. An emulated Cortex-M
     always counts instructions, and an emulated Linux board only with `count_instructions`.
     """
-    target = resolve_board(export, board)
-    chosen = choose_emulator(emulated_as(target, emulator), emulator)
-    counted = chosen and (count_instructions or not target.cpu.hosted)
+    board = export.board
+    machine = emulated_as(board, emulator, export.plan)
+    chosen = choose_emulator(machine, emulator)
+    counted = chosen and (count_instructions or not board.cpu.hosted)
     if counted and threads not in (None, 1):
         raise InputError(f"{chosen} counts the instructions of one thread. Leave out --threads.")
-    with export_for_board(export, target, progress) as planned:
-        machine = emulated_as(target, emulator, planned.plan)
-        if machine is target:
-            image = build_firmware(planned, toolchain, progress)
-        else:
-            chosen = choose_emulator(machine, emulator)
-            image = build_for_core(planned, machine, toolchain, progress)
-        if machine is not target or target.loaders:
-            progress.note(describe_emulation(target, machine, chosen))
-        command = emulator_command(machine, image, chosen) if chosen else [str(image)]
-        if target.cpu.hosted:
-            weights = planned.path.resolve() / "weights.bin"
-            command += [str(weights), *thread_arguments(1 if counted else threads)]
-            command = counting(command) if counted else command
-        with serve(command, chosen, image) as device:
-            yield device
+    if machine is board:
+        image = build_firmware(export, toolchain, progress)
+    else:
+        image = build_for_core(export, machine, toolchain, progress)
+    if machine is not board or board.loaders:
+        progress.note(describe_emulation(board, machine, chosen))
+    command = emulator_command(machine, image, chosen) if chosen else [str(image)]
+    if board.cpu.hosted:
+        weights = export.path.resolve() / "weights.bin"
+        command += [str(weights), *thread_arguments(1 if counted else threads)]
+        command = counting(command) if counted else command
+    with serve(command, chosen, image) as device:
+        yield device
 
 
 def thread_arguments(threads: int | None) -> list[str]:
     if threads is not None and not 1 <= threads <= MAX_THREADS:
         raise InputError(f"--threads must be from 1 to {MAX_THREADS}, not {threads}.")
     return ["--threads", str(threads)] if threads else []
-
-
-def resolve_board(export: Export, board: Board | str | Path | None) -> Board:
-    """No board means the export's own."""
-    if board is None or board == export.board.name:
-        return export.board
-    return board if isinstance(board, Board) else load_board(board)
-
-
-def export_for_board(
-    export: Export, board: Board, progress: Progress = SILENT
-) -> AbstractContextManager[Export]:
-    """The export itself if it is for the board; otherwise a copy, planned again, in the cache."""
-    if board == export.board:
-        return nullcontext(export)
-    progress.note(
-        f"The export is for {export.board.name}, so a copy with the same weights is planned for "
-        f"{board.name}."
-    )
-    return temporary_export(export, board, progress)
-
-
-@contextmanager
-def temporary_export(
-    source: Export | Path, board: Board | str, progress: Progress = SILENT, **settings: str
-) -> Iterator[Export]:
-    """Only its firmware's image stays in the cache, so it cannot go stale or be shared."""
-    from edgellm.exporter import ExportOptions, export  # most runs need none of what it imports
-
-    with scratch_folder() as scratch:
-        yield export(source, board, scratch / "export", ExportOptions.of(**settings), progress)
 
 
 @contextmanager

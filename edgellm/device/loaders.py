@@ -16,7 +16,7 @@ from edgellm.device.client import Device
 from edgellm.device.deploy import Deployment, DeployOptions
 from edgellm.device.emulators import choose_emulator, is_this_machine
 from edgellm.device.hardware import Hardware, LoadOptions
-from edgellm.device.launch import start_device
+from edgellm.device.launch import start_firmware
 from edgellm.errors import InputError
 from edgellm.progress import Progress
 from edgellm.targets.boards import Board
@@ -39,19 +39,14 @@ class Route:
     keep: Callable[[Progress], None] = lambda progress: None  # once verified, while still loaded
 
 
-def starts_itself(board: Board) -> bool:
-    """Whether the board exists only on this computer."""
-    return board.name == "host" or board.name.startswith("sim-")
-
-
 def choose_route(board: Board, options: FlashOptions, plan: Plan | None = None) -> Route:
     """Checks the options, and touches nothing. The plan can decide how a board is emulated."""
     emulated = options.emulate or options.emulator
     if flags := options.deploy_flags():
-        if emulated or not board.cpu.hosted or board.name.startswith("sim-"):
+        if emulated or not board.cpu.hosted or board.emulated_only:
             raise InputError(f"{flags[0]} is for a real Linux board, or `host`. Leave it out.")
         return _linux_route(board, options)
-    if starts_itself(board) or emulated:
+    if board.starts_itself or emulated:
         return _local_route(board, options, plan)
     if board.cpu.hosted:
         return _linux_route(board, options)
@@ -82,12 +77,8 @@ def _local_route(board: Board, options: FlashOptions, plan: Plan | None) -> Rout
             _build_step(board, options),
             f"Boot it in {emulator}{bare}" if emulator else "Start it as a process",
         ),
-        load=lambda export, progress: start_device(
-            export,
-            toolchain=options.toolchain,
-            emulator=wanted,
-            threads=options.threads,
-            progress=progress,
+        load=lambda export, progress: start_firmware(
+            export, options.toolchain, wanted, options.threads, progress=progress
         ),
     )
 

@@ -1,5 +1,5 @@
 """Runs the stages from a checkpoint to an export: import, lower, quantise, plan and generate."""
 
-from edgellm.exporter.pipeline import ExportOptions, Source, export, open_source, plan
+from edgellm.exporter.pipeline import Source, export, open_source, plan
 
-__all__ = ["ExportOptions", "Source", "export", "open_source", "plan"]
+__all__ = ["Source", "export", "open_source", "plan"]

@@ -41,7 +41,8 @@ class Contents:
     schema: str | None  # as JSON text, which keeps the order of its properties
     source: str | None
     report: dict[str, Any]
-    packages: tuple[str, ...] = ()
+    packages: tuple[str, ...]
+    settings: dict[str, Any]  # as Options.to_json gives them
 
 
 def check_destination(out: Path) -> Path:
@@ -91,6 +92,7 @@ def write_export(contents: Contents, destination: Path) -> None:
         "cuda_arch": board.cuda_arch,
         "program": bundle.json_digest(program),
         "weights": blob.identity(weights),
+        "options": contents.settings,
         "plan": plan.to_json(),
         "quantisation": contents.report,
         "steps": [op.out for op in graph.ops],

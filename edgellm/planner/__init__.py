@@ -2,8 +2,9 @@
 
 import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from edgellm.bundle.options import Options
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.graph import Graph
 from edgellm.graph.endless import make_endless, pinned_tokens
@@ -17,22 +18,15 @@ from edgellm.targets.kernels import kernels_for
 
 MAX_CONTEXT = 131072  # keeps a softmax's denominator within 32 bits
 DEFAULT_CONTEXT = 2048
-_CHUNK, _HOSTED_CHUNK = 8, 128  # beyond these, prefill gains little
 
 
-@dataclass(frozen=True, kw_only=True)
-class PlanOptions:
-    context: int | None = None  # None: the most that fits, up to the model's own and 2,048
-    chunk: int | None = None  # None: as many tokens as spare RAM allows
-    score_rows: int = 0
-    endless: bool = False
-    portable: bool = False  # use the portable kernels, not the board's tuned ones
-    reserve_ram_bytes: int = 0
-    reserve_flash_bytes: int = 0
+def first_chunk(board: Board) -> int:
+    """Beyond this many tokens at once, prefill gains little."""
+    return 128 if board.cpu.hosted else 8
 
 
 def plan_memory(
-    graph: Graph, board: Board, options: PlanOptions, addons: Sequence[Addon] = ()
+    graph: Graph, board: Board, options: Options, addons: Sequence[Addon] = ()
 ) -> Placement:
     """Raises DoesNotFitError, with the plan in its details, if the graph does not fit."""
     least = (pinned_tokens(graph) if options.endless else len(graph.prefix)) + 1
@@ -58,7 +52,7 @@ def plan_memory(
     fitting = bisect.bisect_left(range(least, most + 1), True, key=overflows)
     max_context = least + fitting - 1 if fitting else 0
     context = options.context or min(usual, max_context or usual)
-    chunk = options.chunk or (_HOSTED_CHUNK if board.cpu.hosted else _CHUNK)
+    chunk = options.chunk or first_chunk(board)
     while not (placement := attempt(context, chunk)).plan.fits and chunk > (options.chunk or 1):
         chunk //= 2
     if board.hot_code_in_ram:  # only where it takes nothing from the context or the chunk
@@ -84,19 +78,13 @@ def plan_memory(
     return placement
 
 
-def _check(graph: Graph, options: PlanOptions, least: int, most: int) -> None:
+def _check(graph: Graph, options: Options, least: int, most: int) -> None:
     reason = " (the size of the model's mask)" if most == graph.mask_size else ""
     held = f", since {least - 1:,} are the prefix or pinned" if least > 1 else ""
     if least > most or (options.context is not None and not least <= options.context <= most):
         raise InputError(f"--context must be from {least:,} to {most:,} tokens{reason}{held}.")
     if not 0 <= options.score_rows <= most:
         raise InputError(f"--score-rows must be from 0 to {most:,}{reason}.")
-    if options.chunk is not None and options.chunk < 1:
-        raise InputError("--chunk must be at least 1.")
-    if min(options.reserve_ram_bytes, options.reserve_flash_bytes) < 0:
-        raise InputError("--reserve-ram and --reserve-flash cannot be negative.")
-    if options.endless and options.score_rows:
-        raise InputError("An endless export cannot score. Make one export for each purpose.")
 
 
 def _explain(placement: Placement) -> str:

@@ -6,6 +6,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from edgellm.bundle.options import Options
 from edgellm.errors import InputError
 from edgellm.graph import Graph
 from edgellm.graph.numerics import Ints
@@ -13,7 +14,6 @@ from edgellm.model import Model
 from edgellm.progress import Progress
 from edgellm.quant.checkpoint import Arrays, Checkpoint
 from edgellm.quant.hessian import Hessian, measure_hessian
-from edgellm.quant.options import QuantOptions
 from edgellm.quant.samples import Purpose, sample_batches, sample_length
 from edgellm.quant.slices import slices_of
 
@@ -29,7 +29,7 @@ _REFIT_TOKENS = 32  # for each column of the widest matrix. More gain little
 class Calibration:
     model: Model
     graph: Graph  # of the model, with any types
-    options: QuantOptions
+    options: Options
     checkpoint: Checkpoint
     progress: Progress
 

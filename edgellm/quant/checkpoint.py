@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgellm._version import __version__
+from edgellm.bundle.options import FIXED, Options
 from edgellm.files.resources import cache_folder
 from edgellm.model import Model
 from edgellm.progress import Progress
-from edgellm.quant.options import QuantOptions
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -29,9 +29,10 @@ class Checkpoint:
     progress: Progress
 
     @classmethod
-    def of(cls, model: Model, options: QuantOptions, progress: Progress) -> "Checkpoint":
+    def of(cls, model: Model, options: Options, progress: Progress) -> "Checkpoint":
         """A folder named by everything that decides the result."""
-        digest = hashlib.sha256(repr((__version__, model.spec, options)).encode())
+        settings = [options.to_json()[name] for name in (*FIXED, "kv")], bool(options.score_rows)
+        digest = hashlib.sha256(repr((__version__, model.spec, settings)).encode())
         if tokenizer := model.tokenizer:
             parts = tokenizer.description, tokenizer.start_token, tokenizer.chat_template
             digest.update(json.dumps(parts, sort_keys=True).encode())

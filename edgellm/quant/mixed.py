@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping
 
+from edgellm.bundle.options import Options
 from edgellm.graph.constants import Constant, WeightType
 from edgellm.model import Model
-from edgellm.quant.options import QuantOptions, named_types, typed_graph
 from edgellm.quant.slices import slices_of
+from edgellm.quant.weight_types import named_types, typed_graph
 
 Sizer = Callable[[Mapping[str, Constant]], int]
 
 
 def choose_types(
-    model: Model, options: QuantOptions, gains: Mapping[str, float], weight_bytes: Sizer
+    model: Model, options: Options, gains: Mapping[str, float], weight_bytes: Sizer
 ) -> dict[str, WeightType]:
     """`gains` is the error of each tensor in int4. Types that a pattern names do not change."""
     types, budget = named_types(model, options), options.max_weight_bytes

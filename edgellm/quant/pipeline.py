@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from edgellm.bundle.options import Options
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.graph import Graph, constants
 from edgellm.graph.constants import Fixed, Matrix, encode
@@ -21,12 +22,12 @@ from edgellm.quant.gptq import round_with_feedback
 from edgellm.quant.grid import Grid, relative_error, round_to_nearest
 from edgellm.quant.hessian import Hessian
 from edgellm.quant.mixed import Sizer, choose_types
-from edgellm.quant.options import QuantOptions, matrix_tensors, shape_graph, typed_graph
 from edgellm.quant.samples import affordable_samples, count_weights, sample_length
 from edgellm.quant.search import Search
 from edgellm.quant.slices import WeightSlice, by_constant, slices_of
 from edgellm.quant.training import distil
 from edgellm.quant.transforms import Skipped
+from edgellm.quant.weight_types import matrix_tensors, shape_graph, typed_graph
 
 _REPORT_SAMPLES, _REPORT_LENGTH = 16, 128
 
@@ -84,7 +85,7 @@ class _Rounded:
 
 def quantise(
     model: Model,
-    options: QuantOptions,
+    options: Options,
     progress: Progress = SILENT,
     weight_bytes: Sizer = constants.weight_bytes,
 ) -> Quantised:
@@ -124,7 +125,7 @@ def quantise(
     return Quantised(graph, report)
 
 
-def _check(model: Model, options: QuantOptions, size_bytes: int) -> None:
+def _check(model: Model, options: Options, size_bytes: int) -> None:
     if (limit := options.max_weight_bytes) is not None and size_bytes > limit:
         raise DoesNotFitError(
             f"The weights need at least {size_bytes:,} bytes, which is {size_bytes - limit:,} more "
@@ -136,7 +137,7 @@ def _check(model: Model, options: QuantOptions, size_bytes: int) -> None:
 
 
 def _quick(
-    model: Model, reference: Graph, options: QuantOptions, weight_bytes: Sizer, progress: Progress
+    model: Model, reference: Graph, options: Options, weight_bytes: Sizer, progress: Progress
 ) -> _Rounded:
     """With nothing measured, every tensor counts the same, so spare bytes go to the smallest."""
     gains = dict.fromkeys(matrix_tensors(reference), 1.0)
@@ -217,7 +218,7 @@ def _tensor_report(errors: dict[WeightSlice, float]) -> list[dict[str, Any]]:
 
 
 def _measure(
-    graph: Graph, reference: Graph, model: Model, options: QuantOptions, progress: Progress
+    graph: Graph, reference: Graph, model: Model, options: Options, progress: Progress
 ) -> dict[str, float]:
     shape = affordable_samples(graph, _REPORT_SAMPLES), sample_length(graph, _REPORT_LENGTH)
     chunks = fresh_chunks(reference, model.tokenizer, shape, options.seed, progress)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from edgellm.bundle.options import Options
 from edgellm.graph import Graph
 from edgellm.graph.numerics import Floats
 from edgellm.model import Model
@@ -16,7 +17,6 @@ from edgellm.progress import Progress
 from edgellm.quant import transforms
 from edgellm.quant.gptq import expected_divergence
 from edgellm.quant.hessian import Hessian
-from edgellm.quant.options import QuantOptions
 from edgellm.quant.slices import WeightSlice, by_constant, slices_of
 from edgellm.quant.transforms import Skipped, Transform
 
@@ -28,6 +28,7 @@ class Search:
         self.model, self.hessians = model, hessians
         self.applied: Counter[str] = Counter()
         self.skipped: Counter[Skipped] = Counter()
+        self._causal = graph.causal
         self._slices = slices_of(graph, model.spec)
         self._weights: dict[str, Floats] = {}
         for name, stack in by_constant(self._slices).items():
@@ -35,7 +36,7 @@ class Search:
             self._weights |= {part.name: real[part.rows] for part in stack}
         self._costs: dict[str, float] = {}
 
-    def run(self, options: QuantOptions, progress: Progress) -> None:
+    def run(self, options: Options, progress: Progress) -> None:
         layers = sum(layer.weights_from is None for layer in self.model.spec.layers)
         with progress.task("Choosing transforms", 4 * layers + 1) as advance:
             for candidate in self._candidates(options):
@@ -52,10 +53,12 @@ class Search:
             costs[part.tensor] += self._cost(part)
         return costs
 
-    def _candidates(self, options: QuantOptions) -> Iterator[Transform | Skipped]:
+    def _candidates(self, options: Options) -> Iterator[Transform | Skipped]:
         # The residual rotation undoes the balancing, so it has to beat the balanced model.
         yield from transforms.balance_norms(self.model, self._profile)
-        yield transforms.rotate_residual(self.model, options.seed, options.keep_hidden)
+        # Scoring hands out the hidden rows, so they must stay in the checkpoint's basis.
+        keep_hidden = bool(options.score_rows) or not self._causal
+        yield transforms.rotate_residual(self.model, options.seed, keep_hidden)
         yield from transforms.rotate_values(self.model, options.seed)
         yield from transforms.sort_ffn(self.model, self._profile)
 

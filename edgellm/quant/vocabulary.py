@@ -5,13 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from edgellm.bundle.options import Options
 from edgellm.errors import InputError
 from edgellm.graph.constants import weight_bytes
 from edgellm.graph.numerics import Floats
 from edgellm.lower import lower
 from edgellm.model import Model
 from edgellm.progress import SILENT, Progress
-from edgellm.quant import QuantOptions, shape_graph
+from edgellm.quant import shape_graph
 from edgellm.simulator.reference import FloatRun
 from edgellm.tokenizer import Tokenizer, compile_tokenizer
 from edgellm.tokenizer.prune import prune_tokenizer
@@ -27,11 +28,9 @@ class Pruning:
     kept: tuple[int, ...]  # in the full model's ids, as is the sample
     sample: list[int]
 
-    def report(
-        self, options: QuantOptions, host_tokenizer: bool, progress: Progress = SILENT
-    ) -> dict[str, float]:
+    def report(self, options: Options, progress: Progress = SILENT) -> dict[str, float]:
         def flash_bytes(model: Model) -> int:
-            tokenizer = None if host_tokenizer else model.tokenizer
+            tokenizer = None if options.host_tokenizer else model.tokenizer
             tables = compile_tokenizer(tokenizer) if tokenizer else b""
             return weight_bytes(shape_graph(model, same_types).constants) + len(tables)
 

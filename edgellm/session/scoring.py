@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edgellm.bundle import Export
-from edgellm.device import Device
 from edgellm.errors import InputError
 from edgellm.graph.numerics import Floats
+from edgellm.session.contract import Session
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.simulator.interpreter import Mask
 from edgellm.simulator.sampling import ONE
@@ -36,7 +36,7 @@ def score(
     questions: Sequence[str],
     choices: Sequence[str] = (),
     mask: Mask | None = None,
-    device: Device | SimulatedDevice | None = None,
+    device: Session | None = None,
 ) -> list[QuestionScore]:
     """Runs on the simulator unless a device is given.
 
@@ -105,7 +105,7 @@ def _owners(asked: list[Ids], part: Ids, place: int, mask: Mask) -> list[int]:
     return [number for number, question in enumerate(asked) if part[: len(question)] == question]
 
 
-def _logprob(target: Device | SimulatedDevice, rows: Sequence[int], tokens: Ids) -> float:
+def _logprob(target: Session, rows: Sequence[int], tokens: Ids) -> float:
     pairs = zip(rows, tokens, strict=True)
     return sum(int(target.score_logprobs(row, [token])[0]) for row, token in pairs) / ONE
 

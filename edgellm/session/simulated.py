@@ -1,7 +1,8 @@
-"""The simulator and the float model behind the same methods as a Device, so one loop runs all."""
+"""Sessions on this computer: the exact simulator, and a checkpoint in float."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +12,18 @@ from edgellm.errors import InputError
 from edgellm.grammar import Answer, Grammar, generate_answer
 from edgellm.graph import Graph, numerics, tables
 from edgellm.graph.constants import Constant, encode
+from edgellm.progress import Progress
 from edgellm.simulator import Logits, Tokens, sampling
+from edgellm.simulator.interpreter import Mask
 from edgellm.simulator.reference import FloatRun
 from edgellm.simulator.sampling import ONE, Sampler
 
 _FLOAT_ROWS = 256  # in one pass, which bounds attention's memory
 
+_Result = TypeVar("_Result")
 
-class _StandIn:
+
+class _Generator:
     graph: Graph
 
     def feed(self, tokens: Tokens) -> None:
@@ -28,7 +33,6 @@ class _StandIn:
         raise NotImplementedError
 
     def generate(self, sampler: Sampler | None, max_tokens: int) -> Iterator[int]:
-        """Yields and feeds tokens until a stop token, which is neither yielded nor fed."""
         for _ in range(max_tokens):
             if (token := self.sample(sampler)) in self.graph.stop_tokens:
                 return
@@ -36,64 +40,100 @@ class _StandIn:
             self.feed([token])
 
 
-class SimulatedDevice(_StandIn):
-    """It gives the bits that a device with this export gives."""
+class SimulatedDevice(_Generator):
+    """A session, as contract.py describes it, with the bits that a device with this export gives.
 
-    def __init__(self, export: Export) -> None:
+    Warnings go to `progress` if there is one, and otherwise to Python's `warnings`.
+    """
+
+    def __init__(self, export: Export, progress: Progress | None = None) -> None:
         self.export, self.graph = export, export.graph
         self.simulator = export.simulator()
+        self._progress, self._warned = progress, False
         self._scored: tuple[numerics.Block, Logits] | None = None
+
+    @property
+    def model_id(self) -> str:
+        return self.export.model_id
 
     @property
     def position(self) -> int:
         return self.simulator.position
 
     def reset(self) -> None:
-        self.simulator.reset()
+        self._running(self.simulator.reset)
 
     def feed(self, tokens: Tokens) -> None:
         if len(tokens):
-            self.simulator.advance(tokens)
+            self._running(lambda: self.simulator.advance(tokens))
 
     def feed_for_logits(self, tokens: Tokens) -> numerics.Floats:
         """[tokens, vocabulary]"""
-        return (self.simulator.feed(tokens) / ONE).astype(np.float32)
+        return (self._running(lambda: self.simulator.feed(tokens)) / ONE).astype(np.float32)
 
     def sample(self, sampler: Sampler | None = None) -> int:
-        return self.simulator.sample(sampler or Sampler())
+        return self._running(lambda: self.simulator.sample(sampler or Sampler()))
 
     def generate_answer(self, grammar: Grammar, sampler: Sampler | None = None) -> Answer:
-        return generate_answer(grammar, self.simulator, sampler)
+        before = self.simulator.copy()
+        try:
+            return self._running(lambda: generate_answer(grammar, self.simulator, sampler))
+        except InputError:  # the context filled up on the way
+            self.simulator = before
+            raise
 
     def logits(self) -> Logits:
-        return self.simulator.logits()
+        return self._running(self.simulator.logits).copy()
 
     def checksum(self) -> int:
         return numerics.checksum(self.logits())
 
     def logprobs(self, tokens: Tokens) -> NDArray[np.int32]:
-        return self.simulator.logprobs(tokens).astype(np.int32)
+        if not len(tokens):
+            return np.empty(0, np.int32)
+        return self._running(lambda: self.simulator.logprobs(tokens)).astype(np.int32)
 
-    def score(self, parts: Sequence[Sequence[int]], mask: Any = "causal") -> None:
+    def score(self, parts: Sequence[Tokens], mask: Mask = "causal") -> None:
         if self.graph.endless:
             raise InputError("An endless export cannot score. Export again without --endless.")
         self._scored = self.simulator.score(parts, mask)
+        rows, limit = len(self._scored[1]), self.export.plan.score_rows
+        if rows > limit and not self._warned:
+            self._warned = True
+            message = (
+                f"A device would refuse to score these {rows:,} tokens, since the export has room "
+                f"for {limit:,}. To score on one, export with --score-rows {rows}."
+            )
+            if self._progress:
+                self._progress.warn(message)
+            else:
+                warnings.warn(message, stacklevel=2)
 
     def score_hidden(self, row: int) -> tuple[NDArray[np.int32], int]:
         hidden = self._scored_rows(row)[0]
         return hidden.mantissas[row].astype(np.int32), int(hidden.exponents[row])
 
     def score_logprobs(self, row: int, tokens: Tokens) -> NDArray[np.int32]:
+        if not len(tokens):
+            return np.empty(0, np.int32)
         logits, ids = self._scored_rows(row)[1][row], self.graph.check_tokens(tokens)
         return sampling.logprobs(logits, ids, self.simulator.exp2).astype(np.int32)
 
+    def _running(self, work: Callable[[], _Result]) -> _Result:
+        """On a device, this work overwrites the scored rows."""
+        result = work()
+        self._scored = None
+        return result
+
     def _scored_rows(self, row: int) -> tuple[numerics.Block, Logits]:
-        if self._scored is None or not 0 <= row < len(self._scored[1]):
+        if self._scored is None:
+            raise InputError("There is no result to read. Call score, and read its rows at once.")
+        if not 0 <= row < len(self._scored[1]):
             raise InputError(f"There is no scored row {row}. Call score with more tokens first.")
         return self._scored
 
 
-class FloatModel(_StandIn):
+class FloatSession(_Generator):
     """The checkpoint in float32. It samples as a device would from the same logits."""
 
     def __init__(self, graph: Graph) -> None:

@@ -1,5 +1,6 @@
 """Runs a quantised graph on the host, with the bits that the device must give."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -88,6 +89,12 @@ class Simulator:
         if self.graph.prefix:
             self.advance(self.graph.prefix)
 
+    def copy(self) -> "Simulator":
+        """Another simulator at the same point of the sequence."""
+        other = copy.copy(self)
+        other._state = copy.deepcopy(self._state)
+        return other
+
     def feed(self, tokens: Tokens) -> Logits:
         """[tokens, vocabulary]: the logits after each token."""
         logits = self._head(self._body(tokens))
@@ -131,7 +138,7 @@ class Simulator:
         self._last_logits = self._head(self._body([token], record), record)[0]
         return checksums
 
-    def score(self, parts: Sequence[Sequence[int]], mask: Mask) -> tuple[Block, Logits]:
+    def score(self, parts: Sequence[Tokens], mask: Mask) -> tuple[Block, Logits]:
         """The final-normed hidden rows and the logits of a packed state and questions."""
         kept_rows = [
             _take(self._pass(rows, {}).run(0, len(self.graph.body)), kept)

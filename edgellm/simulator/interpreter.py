@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgellm.errors import InputError
 from edgellm.graph import Graph
@@ -45,7 +46,7 @@ class Pass:
 
 
 def packed_passes(
-    graph: Graph, parts: Sequence[Sequence[int]], mask: Mask
+    graph: Graph, parts: Sequence[Sequence[int] | NDArray[np.integer]], mask: Mask
 ) -> list[tuple[Rows, slice]]:
     """The passes that define packed scoring of a state and questions, and the rows kept of each.
 
@@ -55,7 +56,7 @@ def packed_passes(
         raise InputError(f"There is no mask called {mask!r}. Use 'causal' or 'set'.")
     if mask == "causal" and not graph.causal:
         raise InputError("This model's attention is not causal. Use the set mask.")
-    ids: list[Ints] = [np.asarray(part, np.int64) for part in parts]
+    ids: list[Ints] = [graph.check_tokens(p) if len(p) else np.zeros(0, np.int64) for p in parts]
     tokens = graph.check_tokens(np.concatenate(ids) if ids else [])
     if mask == "set":
         return [

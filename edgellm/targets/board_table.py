@@ -7,7 +7,13 @@ from typing import Any, NoReturn
 from edgellm.errors import InputError
 
 REQUIRED: Any = object()
-_KINDS = {str: "text in quotes", int: "a whole number", list: "a list", dict: "a table"}
+_KINDS = {
+    bool: "true or false",
+    str: "text in quotes",
+    int: "a whole number",
+    list: "a list",
+    dict: "a table",
+}
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,39}"
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]{0,39}"
 WORD_MAX = 2**32 - 1

@@ -134,6 +134,12 @@ class Board:
     wiring: str = ""  # how to reach the UART, if the board's own USB does not
     cuda_arch: str | None = None  # of its GPU, such as "sm_87"
     hot_code_in_ram: bool = False  # code runs faster from the first RAM region than from flash
+    emulated_only: bool = False  # no hardware has this memory map
+
+    @property
+    def starts_itself(self) -> bool:
+        """Whether the board exists only on this computer."""
+        return self.emulated_only or self.name == "host"
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -187,15 +193,16 @@ def _read_board(path: Path) -> Board:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct the file.") from None
     keys = "name description cpu clock_hz evidence port regions defines firmware qemu unicorn"
-    top = Table(path, "", values, f"{keys} loaders usb wiring cuda_arch hot_code")
+    top = Table(path, "", values, f"{keys} loaders usb wiring cuda_arch hot_code emulated_only")
     folder = path.resolve().parent
     cpu = CPUS[top.choice("cpu", tuple(CPUS))]
     firmware = top.table("firmware", "flash_bytes ram_bytes stack_bytes")
     defines = top.table("defines", None)
     folder_name = re.sub(r"[^A-Za-z0-9_.]+", "-", folder.name).strip("-_.")[:40] or "board"
     regions = _read_regions(top, cpu)
+    name = top.word("name", top.get("name", str, folder_name), NAME, "my-board")
     board = Board(
-        name=top.word("name", top.get("name", str, folder_name), NAME, "my-board"),
+        name=name,
         folder=folder,
         cpu=cpu,
         clock_hz=top.number("clock_hz", 0, 2**32 - 1, 0)
@@ -222,6 +229,7 @@ def _read_board(path: Path) -> Board:
         wiring=top.get("wiring", str, ""),
         cuda_arch=_read_cuda_arch(top, cpu),
         hot_code_in_ram="hot_code" in values and top.choice("hot_code", ("flash", "ram")) == "ram",
+        emulated_only=top.get("emulated_only", bool, name.startswith("sim-")),
     )
     for source in board.port:
         if not board.port_path(source).is_file():

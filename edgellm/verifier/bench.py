@@ -15,7 +15,7 @@ from edgellm.errors import InputError, MismatchError
 from edgellm.graph.ops import Op
 from edgellm.progress import SILENT, Progress
 from edgellm.targets.protocol import Info, TickUnit
-from edgellm.verifier.checks import check_identity, count_positions
+from edgellm.verifier.checks import count_positions
 
 DEFAULT_POSITIONS = 128
 
@@ -97,7 +97,6 @@ def bench(
     count = count_positions(export, positions, DEFAULT_POSITIONS)
     if not export.graph.causal:
         raise InputError("This model is not causal, so it cannot decode. Use `edgellm score`.")
-    check_identity(export, device)
     tokens = [min(_FIRST_TOKEN, export.graph.n_tokens - 1)]
     try:
         # Unmeasured: it pages the weights in, and shows how long silent work may take.

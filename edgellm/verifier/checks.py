@@ -14,6 +14,8 @@ from edgellm.errors import InputError, MismatchError, ToolError
 from edgellm.grammar import generate_answer
 from edgellm.graph import numerics
 from edgellm.progress import SILENT, Progress
+from edgellm.session.contract import Session
+from edgellm.session.opener import check_identity
 from edgellm.simulator import sampling
 from edgellm.simulator.interpreter import Mask
 from edgellm.simulator.sampling import Sampler
@@ -79,7 +81,7 @@ class Reference:
 
 
 def verify(
-    export: Export, device: Device, positions: int | None = None, progress: Progress = SILENT
+    export: Export, device: Session, positions: int | None = None, progress: Progress = SILENT
 ) -> Verification:
     """Other firmware, damaged weights, a crash and different output all give a failed result.
 
@@ -100,16 +102,6 @@ def count_positions(export: Export, positions: int | None, default: int = DEFAUL
             f"run. Pass --positions from 1 to {room}."
         )
     return positions
-
-
-def check_identity(export: Export, device: Device) -> None:
-    """Raises MismatchError unless the device's firmware has the export's model."""
-    info = device.info
-    if info.model_id != export.model_id or info.n_steps != len(export.step_names):
-        raise MismatchError(
-            f"The device runs other firmware: it has the model '{info.name}' ({info.model_id}), "
-            f"and this export is '{export.name}' ({export.model_id}). Load it with `edgellm flash`."
-        )
 
 
 def check_backend(info: Info, progress: Progress, require_gpu: bool = False) -> None:
@@ -161,7 +153,7 @@ _SUSPECT_BUILD = (
 
 
 class _Run:
-    def __init__(self, export: Export, device: Device, positions: int, progress: Progress) -> None:
+    def __init__(self, export: Export, device: Session, positions: int, progress: Progress) -> None:
         self.export, self.device, self.positions = export, device, positions
         self.progress = progress
         self.agreed = 0
@@ -179,16 +171,17 @@ class _Run:
 
     def _checks(self) -> Iterator[tuple[str, Callable[[], None]]]:
         yield "firmware", lambda: check_identity(self.export, self.device)
-        yield "weights", self.device.check_weights
+        if isinstance(self.device, Device):
+            yield "weights", self.device.check_weights
         if self.export.graph.causal:
             reference = simulate(self.export, self.positions, self.progress)
             yield "decode", lambda: self._decode(reference)
             yield "prefill", lambda: self._prefill(reference)
-        if self.export.tokenizes:
+        if self.export.tokenizes and isinstance(self.device, Device):
             yield "tokenizer", self._tokenizer
         if self.export.grammar:
             yield "answer", self._answer
-        if self.device.info.score_rows or not self.export.graph.causal:
+        if self.export.plan.score_rows or not self.export.graph.causal:
             yield "score", self._score
 
     def _decode(self, reference: Reference) -> None:
@@ -209,11 +202,13 @@ class _Run:
             raise _Differs(Mismatch(self.positions - 1, "logprobs"), _SUSPECT_BUILD)
 
     def _tokenizer(self) -> None:
+        assert isinstance(self.device, Device)
         if problem := find_text_difference(self.export, self.device):
             raise _Differs(Mismatch(0, "tokenizer"), f"{problem} {_SUSPECT_BUILD}")
 
     def _locate(self, tokens: list[int]) -> _Differs:
         """Traces from the start, since an op can differ some time before a logit does."""
+        assert isinstance(self.device, Device)
         simulator = self.export.simulator()
         self.device.reset()
         with self.progress.task("Finding the first op that differs", len(tokens)) as advance:
@@ -231,7 +226,8 @@ class _Run:
 
     def _prefill(self, reference: Reference) -> None:
         """A part of a chunk, then one token more than a chunk, then all the rest."""
-        device, chunk = self.device, self.device.info.chunk
+        device = self.device
+        chunk = (device.info if isinstance(device, Device) else self.export.plan).chunk
         device.reset()
         done = 0
         with self.progress.task("Comparing prefill", self.positions) as advance:
@@ -263,7 +259,7 @@ class _Run:
 
     def _score(self) -> None:
         graph, device, simulator = self.export.graph, self.device, self.export.simulator()
-        tokens = _seeded_tokens(self.export, min(device.info.score_rows, _SCORED_ROWS))
+        tokens = _seeded_tokens(self.export, min(self.export.plan.score_rows, _SCORED_ROWS))
         parts = [part.tolist() for part in np.array_split(tokens, min(len(tokens), 3))]
         for mask in _MASKS if graph.causal else _MASKS[1:]:
             hidden, logits = simulator.score(parts, mask)

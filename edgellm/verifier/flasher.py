@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from edgellm.bundle import Export
-from edgellm.device.launch import export_for_board
-from edgellm.device.loaders import FlashOptions, choose_route
+from edgellm.device.loaders import FlashOptions
 from edgellm.progress import Progress
-from edgellm.targets.boards import Board
+from edgellm.session.opener import BoardName, load_device
 from edgellm.targets.protocol import Info
 from edgellm.verifier.checks import Verification, check_backend, count_positions, verify
 
@@ -19,14 +18,16 @@ class Flashed:
 
 
 def flash(
-    export: Export, board: Board, options: FlashOptions, positions: int | None, progress: Progress
+    export: Export,
+    board: BoardName,
+    options: FlashOptions,
+    positions: int | None,
+    progress: Progress,
 ) -> Flashed:
     count = count_positions(export, positions)
-    with export_for_board(export, board, progress) as planned:
-        route = choose_route(board, options, planned.plan)
-        with route.load(planned, progress) as device:
-            check_backend(device.info, progress, options.require_gpu)
-            result = verify(planned, device, count, progress)
-            if result.verified:
-                route.keep(progress)
-            return Flashed(route.where, device.info, result)
+    with load_device(export, board, options, progress, identify=False) as opened:
+        check_backend(opened.device.info, progress, options.require_gpu)
+        result = verify(opened.export, opened.device, count, progress)
+        if result.verified:
+            opened.keep(progress)
+        return Flashed(opened.where, opened.device.info, result)

@@ -6,15 +6,17 @@ import time
 
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.cli import run_command
-from edgellm.device import Device, DeviceFault, Timing, start_device
+from edgellm.device import Device, DeviceFault, Timing
 from edgellm.device.bare_core import emulated_as
 from edgellm.device.build import build_firmware
 from edgellm.device.emulators import qemu_command
 from edgellm.device.images import flash_contents
 from edgellm.device.link import Link
 from edgellm.device.process import serial_process
-from edgellm.exporter import ExportOptions, export
+from edgellm.exporter import export
+from edgellm.session.opener import start_device
 from edgellm.targets.boards import list_boards, load_board
 from edgellm.targets.protocol import TickUnit
 from edgellm.verifier import verify
@@ -88,7 +90,7 @@ def test_a_shipped_image_in_qemu_counts_instructions_and_never_passes_for_hardwa
 
 
 def test_a_plan_that_uses_memory_which_qemu_lacks_runs_on_the_bare_core(flash, tmp_path):
-    options = ExportOptions.of(context=400)
+    options = Options.of(context=400)
     large = export(stories_on("pico"), "stm32f4-disco", tmp_path / "large", options)
     assert "ccm" in {arena.region for arena in large.plan.arenas}
     result, notes = flash(large.path, "--emulate", "--positions", 2)

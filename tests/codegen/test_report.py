@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.codegen.report import report_page
-from edgellm.planner import PlanOptions, plan_memory
+from edgellm.planner import plan_memory
 from edgellm.targets.boards import load_board
 from tests.support.exports import quick_export
 from tests.support.models import AWKWARD, random_model
@@ -53,7 +54,7 @@ def test_a_browser_draws_the_plan_to_scale_from_that_one_file(export, tmp_path):
 
 
 def test_names_stay_text(export):
-    placement = plan_memory(export.graph, replace(load_board("sim-m4"), name="<b>"), PlanOptions())
+    placement = plan_memory(export.graph, replace(load_board("sim-m4"), name="<b>"), Options())
     tensors = [export.report["tensors"][0] | {"name": "</table><script>"}]
     page = report_page("model", placement, export.report | {"tensors": tensors})
     assert "<b>" not in page and "&lt;/table&gt;&lt;script&gt;" in page

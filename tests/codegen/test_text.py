@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.cli import run_command
 from edgellm.errors import InputError
-from edgellm.exporter import ExportOptions, export
+from edgellm.exporter import export
 from edgellm.files import resources
 from edgellm.progress import Progress
 from edgellm.session.simulated import SimulatedDevice
@@ -170,7 +171,7 @@ def test_an_export_holds_only_the_text_code_that_it_uses(tmp_path):
     plain = built("stories")[0]
     assert not hasattr(plain.dll, "model_feed_turn")
     assert not (plain.export.path / "src/runtime/el_chat.h").exists()
-    bare = export(plain.export, "host", tmp_path / "bare", ExportOptions(host_tokenizer=True))
+    bare = export(plain.export, "host", tmp_path / "bare", Options(host_tokenizer=True))
     assert "_HAS_TEXT" not in (bare.path / "include/model.h").read_text()
     assert not list(bare.path.glob("src/runtime/el_text*"))
     tables = plain.export.plan.regions[0].contents["tokenizer"]

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from edgellm.cli.demo import OPTIONS
-from edgellm.device import start_device
 from edgellm.device.build import build_firmware
 from edgellm.exporter import export, plan
 from edgellm.files.resources import DEMO_MODEL
 from edgellm.files.textfiles import read_json, read_text
+from edgellm.session.opener import start_device
 from tests.e2e.test_every_core import check_image_against_plan
 from tests.support import needs
 from tools.commands.count import count

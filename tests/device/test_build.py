@@ -8,12 +8,13 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from edgellm.codegen import firmware
-from edgellm.device import build, start_device
+from edgellm.device import build
 from edgellm.device.build import build_firmware, compile_cached, compiler, zig_cc
 from edgellm.device.emulators import emulator_command
 from edgellm.device.launch import serve
 from edgellm.errors import InputError, ToolError
 from edgellm.files import resources
+from edgellm.session.opener import start_device
 from edgellm.targets.boards import load_board
 from edgellm.verifier import verify
 from tests.support import models, needs

@@ -13,12 +13,13 @@ import pytest
 
 from edgellm.cli import run_command
 from edgellm.codegen.firmware import platform_files
-from edgellm.device import connect, start_device
+from edgellm.device import connect
 from edgellm.device.build import build_firmware, compiler
 from edgellm.device.emulators import counting, emulator_command
 from edgellm.device.launch import serve
 from edgellm.errors import ToolError
 from edgellm.files import resources
+from edgellm.session.opener import start_device
 from edgellm.verifier import verify
 from tests.support import models, needs
 from tests.support.devices import exported

@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 import serial
 
-from edgellm.device import connect, start_device
+from edgellm.bundle.options import Options
+from edgellm.device import connect
 from edgellm.device.build import build_firmware
 from edgellm.errors import InputError
-from edgellm.exporter import ExportOptions
 from edgellm.exporter import export as export_again
 from edgellm.files.resources import DEMO_MODEL
-from edgellm.planner import PlanOptions
+from edgellm.session.opener import start_device
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.targets.protocol import Command, Encoding
 from edgellm.verifier import verify
@@ -54,9 +54,7 @@ def continuation(export, prompt):
 @pytest.mark.parametrize(("board", "toolchain"), [("sim-m0plus", "gcc"), ("sim-m4", "zig")])
 def test_every_text_feature_verifies_on_a_core_within_its_plan(chatty, tmp_path, board, toolchain):
     needs.tool("arm-none-eabi-gcc")
-    export = export_again(
-        chatty, board, tmp_path / "out", ExportOptions(plan=PlanOptions(context=100))
-    )
+    export = export_again(chatty, board, tmp_path / "out", Options(context=100))
     with start_device(export, toolchain=toolchain) as device:
         result = verify(export, device, positions=4)
         assert (result.problem, result.passed[-1]) == (None, "tokenizer")

@@ -4,8 +4,8 @@ import pytest
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
-from edgellm.device import start_device
 from edgellm.device.build import build_firmware
+from edgellm.session.opener import start_device
 from edgellm.targets.boards import load_board
 from edgellm.verifier import verify
 from tests.support import models, needs

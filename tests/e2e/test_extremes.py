@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from edgellm.device import start_device
+from edgellm.session.opener import start_device
 from edgellm.verifier import verify
 from tests.support import cuda, needs
 from tests.support.devices import SMALL, exported

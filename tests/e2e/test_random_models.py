@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from edgellm.device import start_device
+from edgellm.session.opener import start_device
 from edgellm.verifier import verify
 from tests.support.cuda import GpuLibrary, assert_same_logits, assert_same_scores, gpu_export
 from tests.support.exports import quick_export

@@ -14,11 +14,12 @@ import pytest
 
 from edgellm import bundle
 from edgellm.bundle import load_export
+from edgellm.bundle.options import Options
 from edgellm.errors import DoesNotFitError, InputError
-from edgellm.exporter import ExportOptions, export, plan
+from edgellm.exporter import export, plan
 from edgellm.files import folders
 from edgellm.graph.numerics import checksum
-from edgellm.quant import QuantOptions, quantise
+from edgellm.quant import quantise
 from edgellm.targets.kernels.layout import TileLayout
 from tests.support.exports import quick_export, quick_options
 from tests.support.models import AWKWARD, FEATURES, random_model, random_tokens, with_tensors
@@ -50,7 +51,7 @@ def test_an_export_repeats_byte_for_byte_and_names_no_absolute_path(original, tm
 
 
 def test_an_export_opens_with_the_quantisers_integers_and_its_golden_checksums(original):
-    made = quantise(MODEL, QuantOptions(effort="quick")).graph
+    made = quantise(MODEL, Options(effort="quick")).graph
     assert original.graph.ops == made.ops
     for name, integers in made.integers.items():
         for key, value in vars(integers).items():
@@ -64,7 +65,7 @@ def test_an_export_opens_with_the_quantisers_integers_and_its_golden_checksums(o
 @pytest.mark.parametrize("weights", ["int4", "int8"])
 def test_any_tile_layout_holds_the_same_matrix(bits, weights):
     graph = quantise(
-        random_model(FEATURES["latent"]), QuantOptions(effort="quick", weights=weights)
+        random_model(FEATURES["latent"]), Options(effort="quick", weights=weights)
     ).graph
     layout = TileLayout(bits)
     for name, constant in graph.constants.items():
@@ -81,7 +82,7 @@ def test_exporting_an_export_keeps_its_weights_and_settings(original, copy):
     tokens = random_tokens(AWKWARD, 5)
     np.testing.assert_array_equal(moved.simulator().feed(tokens), original.simulator().feed(tokens))
     with pytest.raises(InputError, match="keeps its quantised weights"):
-        export(copy, "host", copy, ExportOptions(quant=QuantOptions(weights="int8")))
+        export(copy, "host", copy, Options(weights="int8"))
 
 
 def test_an_exports_cache_type_can_change_but_no_weight_setting_is_ignored(tmp_path):
@@ -224,7 +225,7 @@ def test_the_fuzzer_finds_no_damage_that_crashes_or_passes(tmp_path):
 
 def test_two_exports_to_one_folder_at_once_leave_one_of_them_whole(original, tmp_path):
     def work(context):
-        export(original, "host", tmp_path / "out", ExportOptions.of(context=context))
+        export(original, "host", tmp_path / "out", Options.of(context=context))
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(work, [8, 9, 10, 11]))

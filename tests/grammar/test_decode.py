@@ -12,14 +12,14 @@ import numpy as np
 import pytest
 
 from edgellm.bundle import load_export
+from edgellm.bundle.options import Options
 from edgellm.cli import run_command
-from edgellm.device import connect, start_device
+from edgellm.device import connect
 from edgellm.device.build import build_firmware
 from edgellm.errors import InputError
-from edgellm.exporter import ExportOptions, export
+from edgellm.exporter import export
 from edgellm.files import resources
-from edgellm.planner import PlanOptions
-from edgellm.quant import QuantOptions
+from edgellm.session.opener import start_device
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.simulator.sampling import ONE, Sampler
 from edgellm.targets.protocol import Command, FrameReader
@@ -53,12 +53,13 @@ def schema_export(tokenizer, tmp_path_factory):
 
     @functools.cache
     def make(schema, board="host", context=300, prefix=None, endless=False):
-        options = ExportOptions(
+        options = Options(
             name="ask",
             schema=SCHEMAS[schema],
             prefix=prefix,
-            quant=QuantOptions(effort="quick"),
-            plan=PlanOptions(context=context, endless=endless),
+            effort="quick",
+            context=context,
+            endless=endless,
         )
         return export(model, board, tmp_path_factory.mktemp("export"), options)
 

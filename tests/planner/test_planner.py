@@ -3,11 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.exporter import plan
 from edgellm.lower import lower
 from edgellm.model import Model
-from edgellm.planner import PlanOptions, plan_memory
+from edgellm.planner import plan_memory
 from edgellm.planner.scratch import Buffer, place
 from edgellm.spec import FfnSpec
 from edgellm.targets.boards import Region, load_board
@@ -44,7 +45,7 @@ def clashes(graph, program):
 @pytest.mark.parametrize("case", FEATURES)
 def test_buffers_that_are_live_together_never_overlap(case):
     graph = lower(unreadable(FEATURES[case]))
-    placement = plan_memory(graph, load_board("sim-m4"), PlanOptions(context=50, score_rows=21))
+    placement = plan_memory(graph, load_board("sim-m4"), Options(context=50, score_rows=21))
     for program in (placement.feeding, placement.scoring):
         assert not clashes(graph, program)
         assert program.scratch_bytes <= placement.plan.arenas[0].size_bytes
@@ -60,7 +61,7 @@ def test_a_buffer_takes_the_first_gap_that_holds_it():
 
 def test_state_spreads_over_regions_and_every_byte_is_counted():
     graph = lower(unreadable(AWKWARD))
-    placement = plan_memory(graph, board(24_000, 14_000, 30_000), PlanOptions(context=250))
+    placement = plan_memory(graph, board(24_000, 14_000, 30_000), Options(context=250))
     result = placement.plan
     assert len({arena.region for arena in result.arenas}) == 3
     assert result.ram_bytes == sum(r.used_bytes for r in result.regions if r.kind == "ram")

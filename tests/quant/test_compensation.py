@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.graph import ops
 from edgellm.lower import lower
-from edgellm.quant import QuantOptions, quantise
+from edgellm.quant import quantise
 from edgellm.quant.compensation import ErrorCompensation
 from edgellm.quant.evaluation import evaluate, fresh_chunks
 from edgellm.quant.grid import round_to_nearest
@@ -48,11 +49,11 @@ def test_without_earlier_errors_the_weights_stay_as_they_are(case):
 @pytest.mark.parametrize("case", ["awkward", "biases_and_qk_norm", "convolutions", "latent"])
 def test_it_lowers_the_divergence_on_fresh_samples(case, monkeypatch):
     model = random_model(FEATURES[case])
-    refitted = quantise(model, QuantOptions())
+    refitted = quantise(model, Options())
     monkeypatch.setattr(
         ErrorCompensation, "target", lambda compensation, name, _: compensation.graph.reals[name]()
     )
-    plain = quantise(model, QuantOptions())
+    plain = quantise(model, Options())
     chunks = fresh_chunks(lower(model), None, (4, 48), seed=9)
     after, before = (evaluate(each.graph, lower(model), chunks).kl for each in (refitted, plain))
     assert after < 0.9 * before

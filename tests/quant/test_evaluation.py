@@ -4,11 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.errors import InputError
 from edgellm.files.resources import DEMO_MODEL
 from edgellm.importers import load_model
 from edgellm.lower import lower
-from edgellm.quant import QuantOptions, quantise
+from edgellm.quant import quantise
 from edgellm.quant.evaluation import Chunks, compare, evaluate, fresh_chunks, summarise, text_chunks
 from edgellm.quant.samples import Purpose, sample_batches
 from edgellm.simulator import Simulator
@@ -38,7 +39,7 @@ def test_standard_errors_grow_when_a_chunks_tokens_err_together():
 
 
 def test_evaluation_scores_the_right_rows_against_the_right_tokens():
-    graph = quantise(random_model(tiny(layer())), QuantOptions(effort="quick")).graph
+    graph = quantise(random_model(tiny(layer())), Options(effort="quick")).graph
     tokens = np.random.default_rng(0).integers(96, size=(2, 20))
     kls, losses = [], []
     for row in tokens:
@@ -56,7 +57,7 @@ def test_evaluation_scores_the_right_rows_against_the_right_tokens():
 @pytest.mark.parametrize("case", ["non_causal", "convolutions"])
 def test_another_models_weights_score_badly(case):
     models = [random_model(FEATURES[case], seed) for seed in (0, 1)]
-    graph = quantise(models[0], QuantOptions(weights="int8", effort="quick")).graph
+    graph = quantise(models[0], Options(weights="int8", effort="quick")).graph
     chunks = fresh_chunks(graph, None, (2, 24))
     assert evaluate(graph, graph, chunks).kl < 0.003
     assert evaluate(graph, lower(models[1]), chunks).kl > 0.3

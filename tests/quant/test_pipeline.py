@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.files.resources import DEMO_MODEL, cache_folder
 from edgellm.graph.constants import weight_bytes
 from edgellm.importers import load_model
 from edgellm.lower import lower
 from edgellm.progress import Progress
-from edgellm.quant import QuantOptions, quantise, shape_graph
+from edgellm.quant import quantise, shape_graph
 from edgellm.quant.distil import Student
 from edgellm.quant.evaluation import Chunks, evaluate, fresh_chunks, text_chunks
 from edgellm.simulator import Simulator
@@ -23,7 +24,7 @@ SMALL = tiny(layer())
 
 
 def run(model, **options):
-    return quantise(model, QuantOptions(**options))
+    return quantise(model, Options(**options))
 
 
 def kl_of(model, *results):
@@ -57,15 +58,13 @@ class Notes(Progress):
 def test_normal_beats_quick_for_every_feature(case):
     model = random_model(FEATURES[case])
     quick, normal = run(model, effort="quick"), run(model)
-    assert normal.graph.ops == quick.graph.ops == shape_graph(model, QuantOptions()).ops
+    assert normal.graph.ops == quick.graph.ops == shape_graph(model, Options()).ops
     quick_kl, normal_kl = kl_of(model, quick, normal)
     assert normal_kl < quick_kl
 
 
 def test_weight_bytes_count_padding_and_scales():
-    graph = shape_graph(
-        random_model(tiny(layer(), dim=33)), QuantOptions(types=(("embed", "int8"),))
-    )
+    graph = shape_graph(random_model(tiny(layer(), dim=33)), Options(types=(("embed", "int8"),)))
     rows_by_groups = {2: 96 + 32 + 32 + 72 + 72, 3: 33 + 33}
     int4 = sum(rows * (17 * groups + 2) for groups, rows in rows_by_groups.items())
     assert weight_bytes(graph.constants) == 96 * (64 + 2) + int4 + 3 * 33 * 2
@@ -75,7 +74,7 @@ def test_shapes_need_no_weights_and_later_patterns_win():
     model = random_model(AWKWARD)
     model = replace(model, tensors=dict.fromkeys(model.tensors, pytest.fail))
     types = ("layers.*.attn.*", "int8"), ("layers.1.attn.k.weight", "int4")
-    graph = shape_graph(model, QuantOptions(types=types))
+    graph = shape_graph(model, Options(types=types))
     int8 = {name for c in graph.constants.values() if c.encoding == "int8" for name in c.tensors}
     wanted = {f"layers.{i}.attn.{name}.weight" for i in (0, 1) for name in ("q", "k", "v", "out")}
     assert int8 == wanted - {"layers.1.attn.k.weight"}
@@ -144,7 +143,7 @@ def test_the_tensor_that_matters_most_gets_the_bytes_and_the_report_shows_it():
 
 def test_keep_hidden_leaves_the_hidden_rows_in_the_float_models_basis():
     model, parts = random_model(AWKWARD), [[1, 2, 3], [4, 5]]
-    graph = run(model, weights="int8", keep_hidden=True).graph
+    graph = run(model, weights="int8", score_rows=1).graph
     hidden = Simulator(graph, 8).score(parts, "set")[0].to_float()
     assert np.abs(hidden - FloatRun(lower(model)).score(parts, "set")[0]).max() < 0.25
 
@@ -217,7 +216,7 @@ class TestBest:
         assert len(peaks) > 20 and max(peaks) == 1
 
     def test_it_resumes_to_the_same_bits(self, monkeypatch):
-        model, options = random_model(SMALL), QuantOptions(effort="best")
+        model, options = random_model(SMALL), Options(effort="best")
         whole, step, steps = quantise(model, options), Student.step, []
 
         def interrupted(student, *arguments):

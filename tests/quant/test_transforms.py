@@ -3,8 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.lower import lower
-from edgellm.quant import QuantOptions, quantise, transforms
+from edgellm.quant import quantise, transforms
 from edgellm.quant.hessian import Hessian, measure_hessian
 from edgellm.quant.slices import slices_of
 from edgellm.quant.transforms import Basis, Skipped, Transform
@@ -122,11 +123,11 @@ def outlier_model(**features):
 
 
 def test_the_residual_is_rotated_where_that_helps_and_is_allowed():
-    rotated = quantise(outlier_model(tied_head=False), QuantOptions()).report
-    kept = quantise(outlier_model(tied_head=False), QuantOptions(keep_hidden=True)).report
+    rotated = quantise(outlier_model(tied_head=False), Options()).report
+    kept = quantise(outlier_model(tied_head=False), Options(score_rows=1)).report
     assert "residual rotation" in rotated["applied"]
     assert "residual rotation" not in kept["applied"]
     assert rotated["kl"] < 0.8 * kept["kl"]
-    tied = quantise(outlier_model(), QuantOptions())
+    tied = quantise(outlier_model(), Options())
     assert "head.weight" not in tied.graph.constants
     assert any("tied head" in skip["reason"] for skip in tied.report["skipped"])

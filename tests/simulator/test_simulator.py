@@ -4,10 +4,11 @@ from functools import cache
 import numpy as np
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.errors import InputError
 from edgellm.graph import ops
 from edgellm.graph.numerics import LOGIT_BITS, checksum
-from edgellm.quant import QuantOptions, quantise
+from edgellm.quant import quantise
 from edgellm.simulator import Simulator
 from edgellm.simulator.reference import FloatRun
 from tests.support.models import (
@@ -28,7 +29,7 @@ CLOSE = 0.09  # of the logits' spread. Random weights amplify rounding far more 
 
 
 def quantised(model, weights="int8"):
-    return quantise(model, QuantOptions(weights=weights, effort="quick")).graph
+    return quantise(model, Options(weights=weights, effort="quick")).graph
 
 
 @cache

@@ -11,13 +11,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from edgellm.bundle import load_export
+from edgellm.bundle.options import Options
 from edgellm.device import Timing
 from edgellm.device.build import build_firmware
 from edgellm.device.process import raw_pseudo_terminal
-from edgellm.exporter import ExportOptions, export
+from edgellm.exporter import export
 from edgellm.files import resources
-from edgellm.planner import PlanOptions
-from edgellm.quant import QuantOptions
 from tests.support import models, needs
 
 SIM_BOARDS = ("sim-m0plus", "sim-m3", "sim-m4", "sim-m7", "sim-m33", "sim-m55")
@@ -30,10 +29,11 @@ EAGER = Timing(retry_s=0.002, give_up_s=30)
 @functools.cache
 def exported(board, spec=SMALL, seed=0, context=40, stop_tokens=(), **plan_options):
     """Shared between tests, so change only a `copy_of` it."""
-    options = ExportOptions(
+    options = Options(
         name="small",
-        quant=QuantOptions(effort="quick"),
-        plan=PlanOptions(context=context, **plan_options),
+        effort="quick",
+        context=context,
+        **plan_options,
     )
     resources.cache_folder().mkdir(parents=True, exist_ok=True)
     folder = tempfile.mkdtemp(dir=resources.cache_folder(), prefix="export-")

@@ -1,11 +1,12 @@
 """Quick exports for tests."""
 
-from edgellm.exporter import ExportOptions, export
+from edgellm.bundle.options import Options
+from edgellm.exporter import export
 from tests.support.needs import shared_file
 
 
 def quick_options(**settings):
-    return ExportOptions.of(effort="quick", **settings)
+    return Options.of(effort="quick", **settings)
 
 
 def quick_export(source, out, board="host", **settings):

@@ -1,7 +1,7 @@
 import pytest
 
-from edgellm.device import start_device
 from edgellm.errors import MismatchError
+from edgellm.session.opener import start_device
 from edgellm.simulator.sampling import Sampler
 from edgellm.verifier.bench import bench
 from tests.support import needs

@@ -2,9 +2,9 @@
 
 import pytest
 
-from edgellm.device import start_device
 from edgellm.device.launch import serve
 from edgellm.errors import InputError, MismatchError
+from edgellm.session.opener import start_device
 from edgellm.verifier import Mismatch, verify
 from tests.support import models, needs
 from tests.support.devices import copy_of, exported, host_program, with_faulty_gate

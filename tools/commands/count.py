@@ -7,8 +7,9 @@ from pathlib import Path
 import click
 
 from edgellm.bundle import Export, load_export
-from edgellm.device import Device, start_device
+from edgellm.device import Device
 from edgellm.errors import EdgellmError, InputError
+from edgellm.session.opener import start_device
 from edgellm.targets.protocol import TickUnit
 from tools.commands.evaluate import schema_parts
 from tools.commands.examples import read_examples

@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from edgellm.bundle import Export, load_export
-from edgellm.device import Device, start_device
+from edgellm.device import Device
 from edgellm.errors import EdgellmError, InputError
 from edgellm.grammar import Answer, Grammar
+from edgellm.session.opener import start_device
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.tokenizer import Tokenizer
 from tools.commands.examples import Example, read_examples

@@ -12,11 +12,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgellm.bundle import Export
+from edgellm.bundle.options import Options
 from edgellm.codegen.firmware import Toolchain
-from edgellm.device import start_device
 from edgellm.device.build import build_firmware
-from edgellm.exporter import ExportOptions, Source, export
+from edgellm.exporter import Source, export
 from edgellm.planner.speed import POSITIONS
+from edgellm.session.opener import start_device
 from edgellm.spec import FfnSpec
 from edgellm.verifier.bench import bench
 from tests.support.exports import quick_options
@@ -43,11 +44,11 @@ def measure(made: Export, toolchain: Toolchain = "zig") -> tuple[int, int]:
     return summary["decode_instructions_per_token"], summary["prefill_instructions_per_token"]
 
 
-def on_boards(source: Source, options: ExportOptions, boards: Row, stem: Path) -> Iterator[Export]:
+def on_boards(source: Source, options: Options, boards: Row, stem: Path) -> Iterator[Export]:
     """It is quantised once."""
     for board in boards:
         source = export(source, board, f"{stem}-{board}", options)
-        options = ExportOptions()
+        options = Options()
         yield source
 
 

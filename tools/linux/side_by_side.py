@@ -15,9 +15,9 @@ from pathlib import Path
 import gguf
 
 from edgellm.bundle import Export, load_export
-from edgellm.device import start_device
 from edgellm.device.build import compile_cached, compiler
 from edgellm.files import resources
+from edgellm.session.opener import start_device
 from edgellm.verifier.bench import DEFAULT_POSITIONS, bench
 
 HERE = Path(__file__).parent

@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from edgellm.bundle.options import Options
 from edgellm.graph import ops
 from edgellm.graph.numerics import LOGIT_BITS, Block
 from edgellm.graph.ops.cache import CACHE_ABSMAX
-from edgellm.quant import QuantOptions, quantise
+from edgellm.quant import quantise
 from edgellm.simulator import ExactPass
 from edgellm.simulator.matrix_engine import numpy_matmul
 from edgellm.simulator.reference import FloatPass
@@ -57,7 +58,7 @@ def check_ranges(op, result):
 
 
 def check_every_op(model, kv="int8", count=80):
-    graph = quantise(model, QuantOptions(kv=kv, effort="quick")).graph
+    graph = quantise(model, Options(kv=kv, effort="quick")).graph
     tokens = np.array(random_tokens(model.spec, count))
     rows = ops.Rows(tokens, 0, None if graph.causal else np.arange(count) * 3 // count)
 

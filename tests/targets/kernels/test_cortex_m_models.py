@@ -2,9 +2,9 @@
 
 import pytest
 
-from edgellm.device import start_device
 from edgellm.device.build import build_firmware
 from edgellm.exporter import export, plan
+from edgellm.session.opener import start_device
 from edgellm.verifier import verify
 from edgellm.verifier.bench import bench
 from tests.support.exports import quick_export, quick_options, stories_export

@@ -1,0 +1,43 @@
+"""The graph of shapes that follows from the weight types that a user asks for."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+
+from edgellm.bundle.options import Options
+from edgellm.errors import InputError
+from edgellm.graph import Graph
+from edgellm.graph.constants import WeightType
+from edgellm.lower import lower
+from edgellm.model import Model
+
+
+def shape_graph(model: Model, options: Options) -> Graph:
+    """The graph with the types that the options name. It reads no weights."""
+    return typed_graph(model, options, named_types(model, options))
+
+
+def typed_graph(model: Model, options: Options, types: Mapping[str, WeightType]) -> Graph:
+    return lower(model, lambda name: types.get(name, options.weights), options.kv)
+
+
+def matrix_tensors(graph: Graph) -> list[str]:
+    """The model's tensors that become matrices, in order of first use."""
+    matrices = [constant for constant in graph.constants.values() if constant.is_matrix]
+    return list(dict.fromkeys(name for constant in matrices for name in constant.tensors))
+
+
+def named_types(model: Model, options: Options) -> dict[str, WeightType]:
+    """The type of each tensor that a pattern matches, with or without its `.weight`."""
+    names = matrix_tensors(lower(model)) if options.types else []
+    types: dict[str, WeightType] = {}
+    for pattern, kind in options.types:
+        matched = [
+            n for n in names if fnmatchcase(n, pattern) or fnmatchcase(n, f"{pattern}.weight")
+        ]
+        if not matched:
+            raise InputError(
+                f"The pattern {pattern!r} matches no matrix. Names look like {names[0]}, "
+                f"{names[1]} and {names[-1]}, and * matches any text."
+            )
+        types |= dict.fromkeys(matched, kind)
+    return types
