@@ -13,6 +13,7 @@ from edgellm.codegen.firmware import Toolchain
 from edgellm.device import Device, Timing, launch
 from edgellm.device.loaders import FlashOptions
 from edgellm.exporter import Source
+from edgellm.graph.formats import WeightType
 from edgellm.progress import SILENT, Progress
 from edgellm.session import opener, scoring
 from edgellm.session.contract import Session
@@ -30,8 +31,8 @@ class Settings(TypedDict, total=False):
     context: int
     tokenizer: str | Path
     host_tokenizer: bool
-    weights: Literal["int4", "int8"]
-    types: Sequence[tuple[str, Literal["int4", "int8"]]]
+    weights: WeightType
+    types: Sequence[tuple[str, WeightType]]
     kv: Literal["int8", "int16"]
     effort: Literal["quick", "normal", "best"]
     calibration: str

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral
 from os import PathLike
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from edgellm.errors import InputError
-from edgellm.graph.constants import WeightType
+from edgellm.graph.formats import DEFAULT, FORMATS, WeightType
 from edgellm.graph.ops import CacheType
 
 Effort = Literal["quick", "normal", "best"]
@@ -59,21 +59,21 @@ def _document(value: Any, flag: str) -> Path | dict[str, Any]:
     return value if isinstance(value, dict) else _file(value, flag)
 
 
-def _whole(least: int) -> Check:
+def _whole(least: int | None = None) -> Check:
     def check(value: Any, flag: str) -> int:
-        if not isinstance(value, Integral) or not least <= int(value) < 2**63:
-            raise InputError(
-                f"{flag} must be at least {least}, a whole number and under 2^63, not {value!r}."
-            )
+        if not isinstance(value, Integral) or int(value) >= 2**63:
+            raise InputError(f"{flag} must be a whole number under 2^63, not {value!r}.")
+        if least is not None and int(value) < least:
+            raise InputError(f"{flag} must be at least {least}, not {value}.")
         return int(value)
 
     return check
 
 
-def _one_of(choices: object) -> Check:
+def _one_of(choices: Collection[str]) -> Check:
     def check(value: Any, flag: str) -> str:
-        if value not in get_args(choices):
-            raise InputError(f"{flag} is {value!r}. Use one of {', '.join(get_args(choices))}.")
+        if value not in tuple(choices):
+            raise InputError(f"{flag} is {value!r}. Use one of {', '.join(choices)}.")
         return value
 
     return check
@@ -82,7 +82,7 @@ def _one_of(choices: object) -> Check:
 def _types(pairs: Any, flag: str) -> tuple[tuple[str, str], ...]:
     if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
         raise InputError(f"{flag} takes pairs of a pattern and a type. Write [('embed', 'int8')].")
-    kind_of = _one_of(WeightType)
+    kind_of = _one_of(FORMATS)
     return tuple((_text(p, flag), kind_of(kind, f"The type for {p!r}")) for p, kind in pairs)
 
 
@@ -116,8 +116,10 @@ class Options:
     system: str | None = _kept(None, "--system", _text)
     schema: Path | dict[str, Any] | None = _kept(None, "--schema", _document, digest=True)
     packages: tuple[Package, ...] = _kept((), "--package", _packages)
-    kv: CacheType = _kept("int8", "--kv", _one_of(CacheType))
-    context: int | None = _kept(None, "--context", _whole(1))  # None: what fits, up to 2,048
+    kv: CacheType = _kept("int8", "--kv", _one_of(get_args(CacheType)))
+    context: int | None = _kept(
+        None, "--context", _whole()
+    )  # None: what fits. The planner checks it
     chunk: int | None = _kept(None, "--chunk", _whole(1))  # None: what spare RAM allows
     score_rows: int = _kept(0, "--score-rows", _whole(0))
     endless: bool = _kept(False, "--endless", _switch)
@@ -127,9 +129,9 @@ class Options:
 
     tokenizer: Path | None = _fixed(None, "--tokenizer", _file, digest=True)
     prune_vocabulary: str | None = _fixed(None, "--prune-vocabulary", _text, digest=True)
-    weights: WeightType = _fixed("int4", "--weights", _one_of(WeightType))
+    weights: WeightType = _fixed(DEFAULT.name, "--weights", _one_of(FORMATS))
     types: tuple[tuple[str, WeightType], ...] = _fixed((), "--tensor-type", _types)
-    effort: Effort = _fixed("normal", "--effort", _one_of(Effort))
+    effort: Effort = _fixed("normal", "--effort", _one_of(get_args(Effort)))
     calibration: str | None = _fixed(None, "--calibration", _text, digest=True)
     max_weight_bytes: int | None = _fixed(None, "--max-weight-bytes", _whole(0))
     seed: int = _fixed(0, "--seed", _whole(0))

@@ -1,12 +1,13 @@
 """program.json: an export's graph, with the place and layout of each constant in weights.bin."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from edgellm.bundle.stored_ops import describe_op, read_op
-from edgellm.graph import Graph
+from edgellm.graph import Graph, Output
 from edgellm.graph.constants import STORED_AS, Constant, Fixed, Matrix
+from edgellm.graph.ops import Op
 from edgellm.targets.kernels.kernel_set import KernelSet
 from edgellm.targets.kernels.layout import Bytes, TileLayout
 
@@ -15,7 +16,9 @@ Json = dict[str, Any]
 
 def describe_graph(graph: Graph) -> Json:
     """All but the integers. It is the same for every board."""
+    outputs = {name: [each.tensor, each.read] for name, each in graph.outputs.items()}
     return {
+        **({} if graph.outputs == _implied_outputs(graph.ops) else {"outputs": outputs}),
         "n_tokens": graph.n_tokens,
         "max_context": graph.max_context,
         "stop_tokens": graph.stop_tokens,
@@ -42,9 +45,17 @@ def describe_program(graph: Graph, kernels: KernelSet, offsets: Mapping[str, int
     }
 
 
+def _implied_outputs(ops: Sequence[Op]) -> dict[str, Output]:
+    """Those of a program that names none: it ends with the head and the head's Quantize."""
+    return {"hidden": Output(ops[-3].out, "last"), "logits": Output(ops[-1].out, "last")}
+
+
 def read_shapes(program: Json) -> Graph:
+    ops = tuple(read_op(values) for values in program["ops"])
+    outputs = {name: Output(*each) for name, each in program.get("outputs", {}).items()}
     return Graph(
-        ops=tuple(read_op(values) for values in program["ops"]),
+        ops=ops,
+        outputs=outputs or _implied_outputs(ops),
         constants={
             name: Constant(c["encoding"], tuple(c["shape"]), tuple(c["tensors"]), c["blocks"])
             for name, c in program["constants"].items()

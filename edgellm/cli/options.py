@@ -9,6 +9,7 @@ import click
 from edgellm.bundle.memory_plan import Plan
 from edgellm.cli.common import FILE, Output, board_option
 from edgellm.files.textfiles import read_text
+from edgellm.graph.formats import DEFAULT, FORMATS
 
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
@@ -50,7 +51,7 @@ _SHARED = (
         callback=lambda ctx, param, path: path and read_text(path),
         help="Drop the tokens that this text never needs. Any text stays encodable.",
     ),
-    click.option("--weights", type=click.Choice(["int4", "int8"]), help="[default: int4]"),
+    click.option("--weights", type=click.Choice(list(FORMATS)), help=f"[default: {DEFAULT.name}]"),
     click.option(
         "--tensor-type",
         "types",

@@ -2,19 +2,21 @@
 
 import math
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
+from edgellm._version import __version__
 from edgellm.bundle import blob
 from edgellm.codegen.cuda import cuda_files, plan_gpu_memory
+from edgellm.codegen.memory_map import MemoryMap, scratch_of
 from edgellm.codegen.render import TEMPLATES, render
 from edgellm.codegen.runtime import runtime_files
 from edgellm.codegen.steps import StepTable
 from edgellm.errors import InputError
 from edgellm.graph.numerics import KEY_BLOCK
-from edgellm.graph.ops import Embed, ShortConv, Store
-from edgellm.planner.placement import Address, Placement, state_of
+from edgellm.graph.ops import Embed, Op
+from edgellm.planner.placement import Placement, state_of
 from edgellm.planner.programs import JOB_BYTES, REDUCTION, REDUCTION_BYTES, kept_of
 from edgellm.planner.shapes import WORD
 from edgellm.simulator.sampling import RECENT_TOKENS
@@ -31,6 +33,7 @@ def library_files(name: str, model_id: str, placement: Placement, weights: Bytes
         "cpu": request.board.cpu.name,
         "cflags": request.kernels.cflags,
         "addons": request.addons,
+        "version": __version__,
         "model_id": model_id,
         "weights_id": blob.identity(weights)["id"],
         "weights_size": placement.blob_bytes,
@@ -47,15 +50,15 @@ def library_files(name: str, model_id: str, placement: Placement, weights: Bytes
         "gpu_bytes": plan_gpu_memory(placement).size_bytes if request.board.cuda_arch else 0,
     }
     sources, headers = _model_source(placement, weights, values)
+    runtime = runtime_files(headers, request.kernels)
     files = {
         "include/edgellm.h": (TEMPLATES / "edgellm.h").read_text(encoding="utf-8"),
         f"include/{name}.h": render("model.h", **values),
-        **sources,
+        **{f"src/runtime/{file}": text for file, text in runtime.items()},
+        **sources,  # with the model's own el_config.h
         f"src/{name}_weights.c": render("weights.c", **values),
         **{file: render(file, **values) for file in ("CMakeLists.txt", "Makefile", "README.md")},
     }
-    for file, text in runtime_files(headers, request.kernels).items():
-        files[f"src/runtime/{file}"] = text
     for addon in request.addons:
         files |= addon.files
     return files
@@ -66,22 +69,22 @@ def _model_source(
 ) -> tuple[dict[str, str], list[str]]:
     """The translation unit with any CUDA files, and the runtime headers that it includes."""
     graph, addons = placement.graph, placement.request.addons
-    feeding = StepTable(placement, placement.feeding, "el_params")
-    tables = {"el_steps": (feeding, [feeding.step(op) for op in graph.ops[:-1]])}
-    head, scored_rows = feeding.step(graph.ops[-1]), None
+    memory = MemoryMap(placement)
+    feeding = StepTable(placement, placement.feeding, memory.at(), "el_params")
+    tables = {"el_steps": _named_steps(feeding, graph.row_ops)}
+    head, scored_rows = feeding.step(graph.logits), None
     features = {"PREFIX"} if graph.prefix else set()
     features |= feeding.features | ({"ENDLESS"} if graph.endless else set())
     if placement.scoring:
-        scoring = StepTable(placement, placement.scoring, "el_score_params")
-        tables["el_score_steps"] = scoring, [scoring.step(op) for op in graph.body]
+        scoring = StepTable(placement, placement.scoring, memory.at(True), "el_score_params")
+        tables["el_score_steps"] = _named_steps(scoring, graph.body)
         scored_rows = scoring.view(graph.hidden.view)
         features.add("SCORING")
 
-    steps = [step for _, own in tables.values() for step in own]
-    kinds = (
-        {step.kind for step in steps} | {"head"} | {f.lower() for f in features & {"INT4", "INT8"}}
+    kinds = [step["kind"] for step in tables["el_steps"]]
+    op_headers = sorted(
+        {f"el_{kind}.h" for kind in (*kinds, head.kind)} | {each.header for each in feeding.formats}
     )
-    op_headers = [f"el_{kind}.h" for kind in sorted(kinds)]
     engine = ["lifecycle", "feed", "sample", "logprobs", "inspect"]
     engine_headers = [f"el_{part}.h" for part in (*engine, "score" if scored_rows else "no_score")]
     if values["gpu_bytes"]:
@@ -89,43 +92,63 @@ def _model_source(
         engine_headers.append("el_offload.h")
     count_type = "uint16_t" if _largest_count(placement) < 2**16 else "uint32_t"
     values = values | {"features": sorted(features), "count_type": count_type}
-    dims = {op.dim for op in graph.ops if isinstance(op, Store)}
+    dims = {state.shape[1] for state in graph.state if state.kind == "ring"}
     embed = graph.ops[0]
     assert isinstance(embed, Embed)
+    prefix_rows = list(_prefix_rows(placement, memory))
     source = render(
         "model.c",
         **values,
-        head_dim=min(dims) if len(dims) == 1 else 0,
-        cache_flip=placement.request.kernels.cache_flip,
         op_headers=op_headers,
         engine_headers=engine_headers + [PurePosixPath(addon.source).name for addon in addons],
         embedding=feeding.tiling(embed.weight),
-        step_names=[op.out.replace("*/", "") for op in graph.ops],
         tables=tables,
         head=head,
         scored_rows=scored_rows,
-        prefix_rows=list(_prefix_rows(placement)),
-        defines=_defines(placement, feeding, weights),
+        prefix_rows=prefix_rows,
     )
-    files = {f"src/{values['name']}.c": source}
+    config = render(
+        "el_config.h",
+        **values,
+        head_dim=min(dims) if len(dims) == 1 else 0,
+        cache_flip=placement.request.kernels.cache_flip,
+        defines=_defines(placement, memory, weights, values["NAME"])
+        | {"EL_PREFIX_COPIES": f"{len(prefix_rows)}u"},
+    )
+    files = {
+        f"src/{values['name']}.c": source,
+        f"src/{values['name']}_memory_map.h": render("memory_map.h", **values, memory=memory),
+        "src/runtime/el_config.h": config,
+    }
     if values["gpu_bytes"]:
-        files |= cuda_files(placement, [step.kind for step in steps[: len(graph.ops) - 1]], values)
+        files |= cuda_files(placement, kinds, values)
     return files, op_headers + engine_headers + [addon.source for addon in addons]
+
+
+def _named_steps(table: StepTable, ops: Iterable[Op]) -> list[dict[str, Any]]:
+    steps = []
+    for op in ops:
+        step, symbol = table.step(op), table.symbols[op.out]
+        entry = {"op": f"&el_{step.kind}", "params": f"&{symbol}"}
+        entry |= {"cost": str(step.cost), "units": str(step.units)}
+        steps.append(vars(step) | {"name": op.out, "symbol": symbol, "entry": entry})
+    return steps
 
 
 def _largest_count(placement: Placement) -> int:
     graph = placement.graph
     programs = [program for program in (placement.feeding, placement.scoring) if program]
-    strides = [p.shapes.row(op).stride for p in programs for op in graph.ops[:-1]]
+    strides = [p.shapes.row(op).stride for p in programs for op in graph.row_ops]
     return max(*strides, graph.mask_size or 0, *(p.shapes.context for p in programs))
 
 
-def _prefix_rows(placement: Placement) -> Iterator[list[Any]]:
-    """What a reset copies from the prefix: the state that is not a cache."""
-    caches = {op.out for op in placement.graph.ops if isinstance(op, Store)}
-    for name, size in placement.feeding.state.items():
-        if placement.graph.prefix and name not in caches:
-            yield [placement.addresses[kept_of(name)], placement.addresses[name], size // WORD]
+def _prefix_rows(placement: Placement, memory: MemoryMap) -> Iterator[dict[str, Any]]:
+    """What a reset copies from the prefix. A ring's entries are read in place."""
+    at = memory.at()
+    for state in placement.graph.state:
+        if placement.graph.prefix and state.kind == "fixed":
+            words = placement.feeding.state[state.name] // WORD
+            yield {"from": at[kept_of(state.name)], "to": at[state.name], "words": str(words)}
 
 
 def _rewind(placement: Placement) -> tuple[int, int]:
@@ -133,25 +156,32 @@ def _rewind(placement: Placement) -> tuple[int, int]:
     graph, shapes = placement.graph, placement.feeding.shapes
     if not graph.endless:
         return 0, 0
-    rings = [shapes.cache(op).blocks for op in graph.ops if isinstance(op, Store)]
+    rings = [shapes.cache(state).blocks for state in graph.state if state.kind == "ring"]
     period = KEY_BLOCK * math.lcm(*rings)
     if period > 2**31:
         raise InputError(
             "The model's windows have too many different lengths to be endless at this context. "
             "Use a shorter --context."
         )
-    taps = max((op.taps for op in graph.ops if isinstance(op, ShortConv)), default=0)
-    return period, period + shapes.context + len(graph.prefix) + taps
+    rows = max(state.shape[0] for state in graph.state if state.kind == "fixed")
+    return period, period + shapes.context + len(graph.prefix) + rows + 1
 
 
-def _defines(placement: Placement, table: StepTable, weights: Bytes) -> dict[str, Any]:
-    graph = placement.graph
+def _defines(
+    placement: Placement, memory: MemoryMap, weights: Bytes, prefix: str
+) -> dict[str, Any]:
+    graph, at = placement.graph, memory.at()
     header = struct.unpack("<8I", weights[: blob.HEADER.size].tobytes())
-    writers = [index + 1 for index, op in enumerate(graph.ops) if op.writes_state]
+    magic, version, _, crc, *digest = (f"{word:#010x}u" for word in header)
+    writers = [index + 1 for index, op in enumerate(graph.ops) if op.state]
+    arenas = range(len(placement.plan.arenas))
     rewind, rewind_from = _rewind(placement)
     defines = {
-        "EL_BLOB_HEADER": ", ".join(f"{word:#010x}u" for word in header),
-        "EL_ARENA_SIZES": ", ".join(f"{arena.size_bytes}u" for arena in placement.plan.arenas),
+        "EL_BLOB_MAGIC": magic,
+        "EL_BLOB_VERSION": version,
+        "EL_BLOB_CRC32": crc,
+        "EL_BLOB_SHA256_WORDS": ", ".join(digest),
+        "EL_ARENA_SIZES": ", ".join(f"{prefix}_ARENA_{index}_SIZE" for index in arenas),
         "EL_BODY_STEPS": f"{len(graph.body)}u",
         "EL_STATEFUL_STEPS": f"{max(writers, default=0)}u",
         "EL_TOKEN_COUNT": f"{graph.n_tokens}u",
@@ -163,17 +193,17 @@ def _defines(placement: Placement, table: StepTable, weights: Bytes) -> dict[str
         "EL_REWIND_FROM": f"{rewind_from}u",
         "EL_JOB_BYTES": JOB_BYTES,
         "EL_REDUCTION_BYTES": REDUCTION_BYTES,
-        "EL_REDUCTION_AT": table.at[REDUCTION],
-        "EL_LAST_HIDDEN_AT": table.at[graph.hidden.out],
+        "EL_REDUCTION_AT": at[REDUCTION],
+        "EL_LAST_HIDDEN_AT": at[graph.hidden.out],
     }
     for addon in placement.request.addons:
-        prefix = f"EL_{addon.name.upper()}"
+        stem = f"EL_{addon.name.upper()}"
         defines |= {
-            f"{prefix}_AT": table.at[addon.name],
-            f"{prefix}_STATE_AT": table.at.get(state_of(addon), "EL_NOWHERE"),
-            f"{prefix}_STATE_BYTES": f"{addon.state_size(placement.plan.context)}u",
-            f"{prefix}_SCRATCH_AT": Address(0, JOB_BYTES),
-            f"{prefix}_SCRATCH_BYTES": f"{addon.scratch_bytes}u",
+            f"{stem}_AT": at[addon.name],
+            f"{stem}_STATE_AT": at.get(state_of(addon), "EL_NOWHERE"),
+            f"{stem}_STATE_BYTES": f"{addon.state_size(placement.plan.context)}u",
+            f"{stem}_SCRATCH_AT": at.get(scratch_of(addon.name), "EL_NOWHERE"),
+            f"{stem}_SCRATCH_BYTES": f"{addon.scratch_bytes}u",
             **addon.defines,
         }
     return defines

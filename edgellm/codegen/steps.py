@@ -1,19 +1,22 @@
 """Each op's entry in the C step table. Fields are in the order of the structs in runtime/ops."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import singledispatchmethod
 from typing import Any
 
+from edgellm.codegen.memory_map import identifiers
 from edgellm.graph import ops
 from edgellm.graph.constants import ROW_HEADER, Encoding, multiplier_budget
+from edgellm.graph.formats import FORMATS, INT4, WeightFormat
 from edgellm.graph.numerics import GROUP, Softcap, split_scale
 from edgellm.graph.ops import View
 from edgellm.graph.tables import LUTS
-from edgellm.planner.placement import Address, Placement
-from edgellm.planner.programs import LOGITS, Program, history_of, kept_of, work_of
+from edgellm.planner.placement import Placement
+from edgellm.planner.programs import LOGITS, Program, kept_of, work_of
 from edgellm.targets.kernels.layout import TileLayout
 
-Fields = dict[str, Any]  # a value is a number, C text, an Address, a list or more fields
+Fields = dict[str, Any]  # a value is a number, C text, a list or more fields
 
 _SMALL_OP_COST = 8  # for each value, in multiply-accumulates
 
@@ -26,30 +29,35 @@ class Step:
     units: int = 0
 
 
+def _view(at: str, stride: int, start: int) -> Fields:
+    return {"at": at, "stride": stride, "start": start}
+
+
 @dataclass
 class StepTable:
     """Builds one program's steps, and notes which of the runtime's features they use."""
 
     placement: Placement
     program: Program
-    symbol: str  # parameters are called <symbol>_<index>
+    at: Mapping[str, str]  # the macro of each address, from the memory map
+    prefix: str  # of the names of its parameter structs
     features: set[str] = field(default_factory=set)
+    formats: set[WeightFormat] = field(default_factory=set)  # those whose kernels it calls
 
     def __post_init__(self) -> None:
         self.graph, self.shapes = self.placement.graph, self.program.shapes
-        self.indices = {op.out: index for index, op in enumerate(self.graph.ops)}
-        scratch = {buffer.name: Address(0, at) for buffer, at in self.program.scratch.items()}
-        self.at = self.placement.addresses | scratch
+        words = identifiers(op.out for op in self.graph.ops)
+        self.symbols = {name: f"{self.prefix}_{word}" for name, word in words.items()}
 
-    def view(self, view: View | None) -> list[Any] | None:
+    def view(self, view: View | None) -> Fields | None:
         if view is None:
             return None
         if view.tensor in self.graph.constants:
-            return [self.at[view.tensor], 0, ROW_HEADER + view.start]
+            return _view(self.at[view.tensor], 0, ROW_HEADER + view.start)
         op = self.graph.producers[view.tensor]
         row = self.shapes.row(op)
         one_row = op is self.graph.hidden and not self.shapes.scoring
-        return [self.at[op.out], 0 if one_row else row.stride, row.start + view.start]
+        return _view(self.at[op.out], 0 if one_row else row.stride, row.start + view.start)
 
     def tiling(self, weight: str) -> TileLayout:
         return self.shapes.kernels.matrices[self.graph.constants[weight].encoding].layout
@@ -59,19 +67,22 @@ class StepTable:
             self.features.add(feature)
         return value
 
-    def _constant(self, name: str | None) -> Address | None:
+    def _constant(self, name: str | None) -> str | None:
         return self.at[name] if name else None
 
     def _exponent(self, constant: str) -> int:
         return self.graph.integers[constant].exponent
 
     def _row_step(self, kind: str, op: ops.Op, fields: Fields) -> Step:
-        out = [self.view(op.view), op.width]
-        return Step(kind, {"out": out, **fields}, _SMALL_OP_COST * op.width)
+        return Step(kind, {"out": self._output(op), **fields}, _SMALL_OP_COST * op.width)
+
+    def _output(self, op: ops.Op) -> Fields:
+        return {"view": self.view(op.view), "width": op.width}
 
     def _kernel(self, encoding: Encoding) -> str:
         self._uses(encoding.upper())
-        return f"&el_{encoding}"
+        self.formats.add(FORMATS[encoding])
+        return f"&{FORMATS[encoding].kernel}"
 
     def _matrix(self, op: ops.Linear, more_exponent: int = 0) -> Fields:
         constant, x = self.graph.constants[op.weight], self.graph.producers[op.x.tensor]
@@ -87,19 +98,25 @@ class StepTable:
             "half_group": self._uses("HALF_GROUP", -x.columns % GROUP >= GROUP // 2),
         }
 
-    def _cap(self, cap: Softcap | None) -> list[Any] | None:
-        self._uses("SOFTCAP", cap)
-        return [self.at["table.softcap"], cap.limit, cap.inverse, cap.shift] if cap else None
+    def _cap(self, cap: Softcap | None) -> Fields | None:
+        if not self._uses("SOFTCAP", cap) or cap is None:
+            return None
+        table = self.at["table.softcap"]
+        return {"table": table, "limit": cap.limit, "inverse": cap.inverse, "shift": cap.shift}
 
     def _cache(self, view: View) -> str:
-        return f"&{self.symbol}_{self.indices[view.tensor]}.cache"
+        return f"&{self.symbols[view.tensor]}.cache"
 
-    def _attention_mask(self, op: ops.CacheReader) -> list[Any]:
+    def _attention_mask(self, op: ops.CacheReader) -> Fields:
         mask_size = self.graph.constants[op.mask].shape[0] if op.mask else 0
         # No sequence is long enough to tell a longer window from this one.
         window = min(op.window or 0, self.shapes.context)
-        mask = self._uses("MASK", self._constant(op.mask))
-        return [mask or 0, mask_size, self._uses("WINDOW", window), op.causal]
+        return {
+            "additive": self._uses("MASK", self._constant(op.mask)),
+            "size": mask_size,
+            "window": self._uses("WINDOW", window),
+            "causal": op.causal,
+        }
 
     @singledispatchmethod
     def step(self, op: ops.Op) -> Step:
@@ -109,13 +126,14 @@ class StepTable:
     def _embed(self, op: ops.Embed) -> Step:
         constant = self.graph.constants[op.weight]
         scale, exponent = split_scale(op.scale)
+        self._uses("WIDE_EMBEDDING", constant.format is not INT4)
         fields = {
             "matrix": self.at[op.weight],
             "order": "&el_embedding_order",
             "tile_bytes": self.tiling(op.weight).tile_bytes(constant),
             "scale": scale,
             "exponent": self._exponent(op.weight) + exponent + 10,
-            "is_int8": self._uses("INT8_EMBEDDING", constant.encoding == "int8"),
+            "format": constant.format.c_name,
         }
         return self._row_step("embed", op, fields)
 
@@ -143,8 +161,10 @@ class StepTable:
         reads_hidden = op is self.graph.head[0]
         fields = {
             "out": self.view(op.view),
-            "x": ["EL_AT(EL_HIDDEN, 0)", 0, ROW_HEADER] if reads_hidden else self.view(op.x),
-            "prepared": [[self._kernel(encoding), start] for encoding, start in prepared],
+            "x": _view("EL_HEAD_INPUT_AT", 0, ROW_HEADER) if reads_hidden else self.view(op.x),
+            "prepared": [
+                {"kernel": self._kernel(each), "start": start} for each, start in prepared
+            ],
             "budget": multiplier_budget(op.columns),
             "columns": op.columns,
             "groups": op.groups,
@@ -158,8 +178,7 @@ class StepTable:
         tiles = tiling.tiles(self.graph.constants[op.weight])
         self._uses("BLOCKS", op.blocks > 1)
         self._uses("PARTIAL_TILE", rows % tiling.rows)
-        out = [self.view(op.view), op.width]
-        fields = {"out": out, "matrix": self._matrix(op), "rows": rows, "tiles": tiles}
+        fields = {"out": self._output(op), "matrix": self._matrix(op), "rows": rows, "tiles": tiles}
         return Step("linear", fields, tiling.rows * op.x.width // op.blocks, tiles * op.blocks)
 
     @step.register
@@ -226,7 +245,7 @@ class StepTable:
 
     @step.register
     def _store(self, op: ops.Store) -> Step:
-        shape = self.shapes.cache(op)
+        shape = self.shapes.cache(*op.state)
         self._uses(f"CACHE_{op.type.upper()}")
         cache = {
             "at": self.at[op.out],
@@ -247,7 +266,9 @@ class StepTable:
         headroom = (op.taps - 1).bit_length()
         fields = {
             "x": self.view(op.x),
-            "history": [self.at[history_of(op.out)], self.shapes.row(op).stride, ROW_HEADER],
+            "history": _view(
+                self.at[op.history], self.shapes.state_row(*op.state).stride, ROW_HEADER
+            ),
             "weights": self.at[op.weight],
             "exponent": self._exponent(op.weight) + 16,
             "headroom": headroom,
@@ -278,9 +299,9 @@ class StepTable:
         self._uses("SHARED_CACHE", keys is values)
         work = self.shapes.head_work(op)
         fields = {
-            "out": [self.view(op.view), op.width],
+            "out": self._output(op),
             "q": self.view(op.q),
-            "work": [self.at[work_of(op.out)], work.stride, work.start],
+            "work": _view(self.at[work_of(op.out)], work.stride, work.start),
             "keys": self._cache(op.keys),
             "values": self._cache(op.values),
             "exp2": self.at["table.exp2"],

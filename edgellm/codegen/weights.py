@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from edgellm.bundle import blob
 from edgellm.graph.constants import ROW_HEADER, Matrix
-from edgellm.graph.ops import ShortConv, Store
 from edgellm.planner.placement import Placement
-from edgellm.planner.programs import history_of, kept_of
+from edgellm.planner.programs import kept_of
 from edgellm.targets.kernels.layout import Bytes
 
 
@@ -23,7 +22,7 @@ def pack_weights(placement: Placement, prefix_state: Mapping[str, Any]) -> Bytes
     return packed
 
 
-def _pieces(placement: Placement, state: Mapping[str, Any]) -> Iterator[tuple[str, NDArray[Any]]]:
+def _pieces(placement: Placement, values: Mapping[str, Any]) -> Iterator[tuple[str, NDArray[Any]]]:
     graph, shapes = placement.graph, placement.feeding.shapes
     for name, constant in graph.constants.items():
         if isinstance(integers := graph.integers[name], Matrix):
@@ -32,13 +31,12 @@ def _pieces(placement: Placement, state: Mapping[str, Any]) -> Iterator[tuple[st
             yield name, integers.values
     for addon in placement.request.addons:
         yield addon.name, np.frombuffer(addon.data, np.uint8)
-    for op in graph.body if graph.prefix else ():
-        if isinstance(op, Store):
-            cache = state[op.out]
-            yield kept_of(op.out), shapes.cache(op).layout.pack(cache.values, cache.scales)
-        elif isinstance(op, ShortConv) or op is graph.hidden:
-            block = state[op.out]
-            rows = np.zeros((len(block.exponents), shapes.row(op).stride), "<i4")
-            rows[:, 0] = block.exponents
-            rows[:, ROW_HEADER : ROW_HEADER + op.width] = block.mantissas
-            yield kept_of(op.out if op is graph.hidden else history_of(op.out)), rows
+    for state in graph.state if graph.prefix else ():
+        value = values[state.name]
+        if state.kind == "ring":
+            yield kept_of(state.name), shapes.cache(state).layout.pack(value.values, value.scales)
+        else:
+            rows = np.zeros((state.shape[0], shapes.state_row(state).stride), "<i4")
+            rows[:, 0] = value.exponents
+            rows[:, ROW_HEADER : ROW_HEADER + state.shape[1]] = value.mantissas
+            yield kept_of(state.name), rows

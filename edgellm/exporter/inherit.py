@@ -7,7 +7,6 @@ from typing import Any, get_args
 from edgellm.bundle import Export
 from edgellm.bundle.options import FIXED, KEPT, SETTINGS, Options, Package, flag_of
 from edgellm.errors import InputError
-from edgellm.graph.ops import Store
 from edgellm.planner import first_chunk, plan_memory
 from edgellm.progress import Progress
 from edgellm.targets.boards import Board, Region
@@ -57,7 +56,7 @@ def _refuse_changes(asked: Options, origin: Export, stored: dict[str, Any]) -> N
         raise InputError(
             "An export keeps its vocabulary. To prune it, export the checkpoint again."
         )
-    types = {c.encoding for c in origin.stored_graph.constants.values() if c.is_matrix}
+    types = {each.name for each in origin.stored_graph.formats}
     harmless = {"effort": asked.effort == "quick", "weights": types == {asked.weights}}
     for name in sorted(asked.stated.intersection(FIXED)):
         same = name in stored and stored[name] == asked.to_json()[name]
@@ -86,7 +85,7 @@ def _recovered(origin: Export) -> dict[str, Any]:
         "host_tokenizer": bool(tokenizer) and not origin.tokenizes,
         "prefix": tokenizer.decode(graph.prefix) if tokenizer and graph.prefix else None,
         "packages": [package for package in get_args(Package) if package in folders],
-        "kv": next((op.type for op in graph.ops if isinstance(op, Store)), "int8"),
+        "kv": next((state.type for state in graph.state if state.kind == "ring"), "int8"),
         "chunk": None if _chunk_was_automatic(origin) else plan.chunk,
         "endless": origin.endless,
         "portable": plan.kernels != kernels_for(origin.board.cpu, False).name,

@@ -17,6 +17,7 @@ from edgellm.files.textfiles import read_json
 from edgellm.grammar import Grammar, compile_schema
 from edgellm.graph import Graph
 from edgellm.graph.constants import weight_bytes
+from edgellm.graph.formats import WIDEST
 from edgellm.importers import load_model
 from edgellm.model import Model
 from edgellm.planner import plan_memory
@@ -165,7 +166,9 @@ class _Job:
         asked = self.options
         if asked.max_weight_bytes is None or not isinstance(self.origin, Model):
             return
-        widest = weight_bytes(shape_graph(self.origin, replace(asked, weights="int8")).constants)
+        widest = weight_bytes(
+            shape_graph(self.origin, replace(asked, weights=WIDEST.name)).constants
+        )
         homes = [r for r in plan.regions if r.kind == "flash" or r.name == plan.weights_region]
         room = max(
             r.size_bytes - r.used_bytes + plan.weight_bytes * (r.name == plan.weights_region)

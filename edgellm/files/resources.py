@@ -16,5 +16,6 @@ def cache_folder() -> Path:
     """The folder for builds that can be made again: `EDGELLM_CACHE`, or the user's cache."""
     if chosen := os.environ.get("EDGELLM_CACHE"):
         return Path(chosen)
-    base = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-    return (Path(base) if base else Path.home() / ".cache") / "edgellm"
+    import platformdirs  # only commands that build need it
+
+    return platformdirs.user_cache_path("edgellm", appauthor=False)

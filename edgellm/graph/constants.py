@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from edgellm.graph.formats import FORMATS, WeightFormat, WeightType
 from edgellm.graph.numerics import GROUP, INT32_MAX, LOG2_E, MASKED, SCORE_BITS, Floats
 
-WeightType = Literal["int4", "int8"]
-Encoding = Literal["int4", "int8", "vector", "row", "score", "slope", "phase", "table"]
+Encoding = WeightType | Literal["vector", "row", "score", "slope", "phase", "table"]
 
 # A mask entry at or below this forbids its key outright.
 MASK_FLOOR = -1e6
@@ -38,7 +38,12 @@ class Constant:
 
     @property
     def is_matrix(self) -> bool:
-        return self.encoding in ("int4", "int8")
+        return self.encoding in FORMATS
+
+    @property
+    def format(self) -> WeightFormat:
+        """Of a matrix."""
+        return FORMATS[self.encoding]
 
     @property
     def stored_count(self) -> int:
@@ -56,8 +61,8 @@ class Fixed:
 class Matrix:
     """weight[r, c] = values[r, c] * sub_scales[r, c // 32] * row_scales[r] * 2 ** exponent.
 
-    Columns are padded with zeros to whole groups. int4 values lie in [-8, 7] and their sub-scales
-    within `sub_scale_limit`; int8 values lie in [-127, 127] and have no sub-scales.
+    Columns are padded with zeros to whole groups. Its format bounds the values, and says whether
+    there are sub-scales, which lie within `sub_scale_limit`.
     """
 
     values: NDArray[np.int8]
@@ -81,11 +86,13 @@ def group_count(columns: int) -> int:
     return -(-columns // GROUP)
 
 
+def row_bytes(constant: Constant) -> int:
+    """Whole groups of values with any sub-scales, and a 16-bit scale."""
+    return group_count(constant.shape[1]) * constant.format.group_bytes + 2
+
+
 def matrix_bytes(constant: Constant) -> int:
-    """Whole groups of values, a sub-scale for each int4 group, and a 16-bit scale for each row."""
-    rows, columns = constant.shape
-    group_bytes = GROUP // 2 + 1 if constant.encoding == "int4" else GROUP
-    return rows * (group_count(columns) * group_bytes + 2)
+    return constant.shape[0] * row_bytes(constant)
 
 
 def weight_bytes(constants: Mapping[str, Constant]) -> int:

@@ -3,28 +3,37 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.errors import InputError
 from edgellm.graph.constants import Constant, Fixed, Matrix
+from edgellm.graph.formats import WeightFormat
 from edgellm.graph.numerics import Ints
-from edgellm.graph.ops import CacheReader, CacheType, Op, Store
+from edgellm.graph.ops import CacheReader, CacheType, Op, State, Store
 
 RealSource = Callable[[], NDArray[Any]]
 
 
 @dataclass(frozen=True)
+class Output:
+    tensor: str
+    read: Literal["last", "each", "pooled"]  # for which of a sequence's tokens
+
+
+@dataclass(frozen=True)
 class Graph:
-    """The last two ops are the head and its Quantize; the op before them gives the hidden rows.
+    """The body runs as tokens are fed, and ends with the output "hidden". The head runs when
+    another output is read.
 
     Lowering fills `reals`, and quantising fills `integers`. Planning needs neither.
     """
 
     ops: tuple[Op, ...]
     constants: Mapping[str, Constant]
+    outputs: Mapping[str, Output]
     n_tokens: int  # ids from here up are spare rows, and are never sampled
     max_context: int  # the length that the model was trained for
     stop_tokens: tuple[int, ...] = ()
@@ -34,21 +43,41 @@ class Graph:
     reals: Mapping[str, RealSource] = field(default_factory=dict, repr=False)
     integers: Mapping[str, Fixed | Matrix] = field(default_factory=dict, repr=False)
 
-    @property
+    @cached_property
     def body(self) -> tuple[Op, ...]:
-        return self.ops[:-2]
+        return self.ops[: self.ops.index(self.hidden) + 1]
 
     @property
     def head(self) -> tuple[Op, ...]:
-        return self.ops[-2:]
+        return self.ops[len(self.body) :]
 
     @property
     def hidden(self) -> Op:
-        return self.ops[-3]
+        return self.producers[self.outputs["hidden"].tensor]
+
+    @property
+    def logits(self) -> Op:
+        return self.producers[self.outputs["logits"].tensor]
+
+    @property
+    def row_ops(self) -> tuple[Op, ...]:
+        """Those whose results are in memory, which the logits never are: they stream."""
+        return tuple(op for op in self.ops if op is not self.logits)
 
     @property
     def vocab_size(self) -> int:
-        return self.ops[-1].width
+        return self.logits.width
+
+    @cached_property
+    def state(self) -> tuple[State, ...]:
+        """All that lasts between calls: the last hidden row, for the head, then the ops' own."""
+        last_row = State(self.hidden.out, "fixed", (1, self.hidden.width), "row")
+        return (last_row, *(state for op in self.ops for state in op.state))
+
+    @property
+    def formats(self) -> tuple[WeightFormat, ...]:
+        """Those of its matrices."""
+        return tuple(dict.fromkeys(c.format for c in self.constants.values() if c.is_matrix))
 
     @cached_property
     def producers(self) -> dict[str, Op]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from edgellm.graph import Graph, ops
-from edgellm.graph.constants import WeightType
+from edgellm.graph import Graph, Output, ops
+from edgellm.graph.formats import DEFAULT, WeightType
 from edgellm.graph.ops import CacheType, View
 from edgellm.lower.attention import AttentionLowering
 from edgellm.lower.builder import Builder, Scope
@@ -13,7 +13,7 @@ from edgellm.spec import ConvSpec, FfnSpec, LayerSpec, RopeSpec
 
 def lower(
     model: Model,
-    weight_type: Callable[[str], WeightType] = lambda name: "int4",
+    weight_type: Callable[[str], WeightType] = lambda name: DEFAULT.name,
     cache_type: CacheType = "int8",
 ) -> Graph:
     """Reads no weights. `weight_type` gives the type of each of the model's matrices by name."""
@@ -36,11 +36,12 @@ def lower(
         x = _close(build, layer, x, h, "ffn", "ffn", "down")
 
     build.scope = Scope()
-    x = build.quantize("head", build.norm("final_norm", x, spec.final_norm))
+    hidden = build.norm("final_norm", x, spec.final_norm)
+    x = build.quantize("head", hidden)
     build.table("exp2")
     if spec.logit_softcap:
         build.table("softcap")
-    build.emit(
+    logits = build.emit(
         ops.Head,
         "head",
         spec.vocab_size,
@@ -52,6 +53,7 @@ def lower(
     return Graph(
         ops=tuple(build.ops),
         constants=build.constants,
+        outputs={"hidden": Output(hidden.tensor, "last"), "logits": Output(logits.tensor, "last")},
         n_tokens=model.n_tokens,
         max_context=spec.max_context,
         stop_tokens=tuple(sorted(set(model.stop_tokens))),

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.graph import RealSource, ops, tables
-from edgellm.graph.constants import Constant, Encoding, WeightType, group_count
+from edgellm.graph.constants import Constant, Encoding, group_count
+from edgellm.graph.formats import WeightType
 from edgellm.graph.numerics import GROUP
 from edgellm.graph.ops import View
 from edgellm.graph.ops.gate import Function

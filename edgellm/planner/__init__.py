@@ -8,7 +8,7 @@ from edgellm.bundle.options import Options
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.graph import Graph
 from edgellm.graph.endless import make_endless, pinned_tokens
-from edgellm.graph.ops import Store
+from edgellm.graph.formats import DEFAULT
 from edgellm.planner import speed
 from edgellm.planner.addons import Addon
 from edgellm.planner.bounds import hot_code_bytes
@@ -96,14 +96,14 @@ def _explain(placement: Placement) -> str:
     )
     ram_is_full = any(region.kind == "ram" for region in full)
     weights_overflow = any(region.name == plan.weights_region for region in full)
-    wide_cache = any(isinstance(op, Store) and op.type == "int16" for op in graph.ops)
-    wide_weights = any(constant.encoding == "int8" for constant in graph.constants.values())
+    wide_cache = any(state.type == "int16" for state in graph.state)
+    wide_weights = any(each.bits > DEFAULT.bits for each in graph.formats)
     remedies = {
         f"pass `--context {plan.max_context}`, the most that fits": plan.max_context > 0,
         "pass `--kv int8`": ram_is_full and wide_cache,
         "lower --score-rows": ram_is_full and plan.score_rows > 0,
         "lower --chunk": ram_is_full and plan.chunk > 1,
-        "use int4 for every tensor": weights_overflow and wide_weights,
+        f"use {DEFAULT.name} for every tensor": weights_overflow and wide_weights,
         "reserve less for the application": any("application" in r.contents for r in full),
         "choose a smaller model or a larger board": plan.max_context == 0,
     }

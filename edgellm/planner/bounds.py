@@ -6,6 +6,7 @@ They hold for GCC and clang at -O2, and tests check them against linked images a
 from collections.abc import Sequence
 
 from edgellm.graph import Graph, ops
+from edgellm.graph.formats import DEFAULT
 from edgellm.planner.addons import Addon
 from edgellm.targets.boards import Cpu
 from edgellm.targets.kernels.kernel_set import KernelSet
@@ -15,7 +16,7 @@ _SCORING_BYTES = 3584
 _STEP_BYTES, _WIDE_STEP_BYTES = 64, 96  # a table entry and its parameters; with 32-bit counts
 _RARE_OP_BYTES = {ops.Indexer: 2304, ops.ShortConv: 1280, ops.Join: 768}
 _RARE_FEATURE_BYTES = 4096  # for them all
-_INT8_BYTES = 1024
+_FORMAT_BYTES = 1024  # for the kernel of each type but the default
 _SCATTER_STACK_BYTES = 384
 
 
@@ -24,11 +25,11 @@ def code_bytes(
 ) -> int:
     kinds = {type(op) for op in graph.ops}
     # A row of a Quantize takes at most 1.6 words for each value.
-    wide = max(context, *(2 * op.width for op in graph.ops[:-1])) >= 2**16
+    wide = max(context, *(2 * op.width for op in graph.row_ops)) >= 2**16
     return (
         _ENGINE_BYTES
         + kernels.code_bytes
-        + _INT8_BYTES * _has_int8(graph)
+        + _FORMAT_BYTES * _other_formats(graph)
         + _RARE_FEATURE_BYTES * (bool(graph.prefix) or any(map(_is_rare, graph.ops)))
         + sum(size for kind, size in _RARE_OP_BYTES.items() if kind in kinds)
         + (_WIDE_STEP_BYTES if wide else _STEP_BYTES) * len(graph.ops) * (1 + scoring)
@@ -46,12 +47,12 @@ def stack_bytes(cpu: Cpu, kernels: KernelSet, addons: Sequence[Addon], scatters:
 
 def hot_code_bytes(graph: Graph, kernels: KernelSet) -> int:
     """The routines in assembly, with the linker's veneers."""
-    usual, for_int8 = kernels.routine_bytes
-    return usual + for_int8 * _has_int8(graph)
+    usual, for_another = kernels.routine_bytes
+    return usual + for_another * _other_formats(graph)
 
 
-def _has_int8(graph: Graph) -> bool:
-    return any(constant.encoding == "int8" for constant in graph.constants.values())
+def _other_formats(graph: Graph) -> int:
+    return len(set(graph.formats) - {DEFAULT})
 
 
 def _is_rare(op: ops.Op) -> bool:

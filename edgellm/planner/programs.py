@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from edgellm.graph.ops import Attention, Linear, ShortConv, Store
+from edgellm.graph.ops import Attention, Linear
 from edgellm.planner.scratch import Buffer, place
 from edgellm.planner.shapes import WORD, Shapes
 
@@ -20,10 +20,6 @@ def work_of(name: str) -> str:
 
 def kept_of(name: str) -> str:
     return f"{name}/kept"
-
-
-def history_of(name: str) -> str:
-    return f"{name}/history"
 
 
 @dataclass(frozen=True)
@@ -61,9 +57,9 @@ def _body_buffers(shapes: Shapes) -> Iterator[Buffer]:
     graph = shapes.graph
     for index, op in enumerate(graph.body):
         last = graph.last_reads[op.out]
-        if isinstance(op, Store):
-            if shapes.scoring:
-                yield Buffer(op.out, shapes.cache(op).ring_bytes, index, last)
+        if rings := [state for state in op.state if state.kind == "ring"]:  # they are its result
+            for ring in rings if shapes.scoring else ():
+                yield Buffer(ring.name, shapes.state_bytes(ring), index, last)
         elif op is not graph.hidden or shapes.scoring:
             yield Buffer(op.out, shapes.rows * shapes.row(op).stride * WORD, index, last)
         if isinstance(op, Attention):
@@ -75,16 +71,14 @@ def _body_buffers(shapes: Shapes) -> Iterator[Buffer]:
 def _state(shapes: Shapes) -> tuple[dict[str, int], dict[str, int]]:
     """What stays in RAM between jobs, and what a prefix leaves of it in the weights."""
     graph = shapes.graph
-    rows = {graph.hidden.out: shapes.row(graph.hidden).stride * WORD}
-    rings, kept = {}, {}
-    for op in graph.body:
-        if isinstance(op, ShortConv):
-            rows[history_of(op.out)] = shapes.history_bytes(op)
-        elif isinstance(op, Store):
-            cache = shapes.cache(op)
-            rings[op.out] = cache.ring_bytes
-            if cache.n_keep:
-                kept[kept_of(op.out)] = cache.kept_bytes
+    rings, kept, rows = {}, {}, {}
+    for state in graph.state:
+        if state.kind == "fixed":
+            rows[state.name] = shapes.state_bytes(state)
+        else:
+            rings[state.name] = shapes.state_bytes(state)
+            if (cache := shapes.cache(state)).n_keep:
+                kept[kept_of(state.name)] = cache.kept_bytes
     if graph.prefix:
         return rings | rows, kept | {kept_of(name): size for name, size in rows.items()}
     return rings | kept | rows, {}

@@ -7,7 +7,7 @@ from functools import cached_property
 from edgellm.graph import Graph
 from edgellm.graph.constants import ROW_HEADER, Encoding
 from edgellm.graph.numerics import GROUP, KEY_BLOCK, round_up
-from edgellm.graph.ops import Attention, Indexer, Linear, Op, Quantize, ShortConv, Store
+from edgellm.graph.ops import Attention, Indexer, Linear, Op, Quantize, State
 from edgellm.targets.kernels.kernel_set import KernelSet, Role
 from edgellm.targets.kernels.layout import CacheLayout
 
@@ -75,20 +75,25 @@ class Shapes:
         scattered = self.scoring or bool(self.graph.prefix)
         return RowShape(query + aligned_words(op.v_dim) * scattered, query)
 
-    def history_bytes(self, op: ShortConv) -> int:
-        return (op.taps - 1) * self.row(op).stride * WORD
+    def state_row(self, state: State) -> RowShape:
+        return RowShape(aligned_words(ROW_HEADER + state.shape[1]))
 
-    def cache(self, op: Store) -> CacheShape:
-        role, pinned = self._cache_uses[op.out]
+    def state_bytes(self, state: State) -> int:
+        if state.kind == "ring":
+            return self.cache(state).ring_bytes
+        return state.shape[0] * self.state_row(state).stride * WORD
+
+    def cache(self, ring: State) -> CacheShape:
+        role, pinned = self._cache_uses[ring.name]
         n_keep, slots = 0, self.rows
         if not self.scoring:
             n_keep = len(self.graph.prefix) or pinned
             slots = self.context - n_keep
             # A chunk's last keys must not overwrite those that its first row still reads.
-            if op.window and (self.graph.endless or op.window + self.rows - 1 < slots):
-                slots = op.window + self.rows - 1
-        layout = self.kernels.cache_layout(op, role)
-        return CacheShape(layout, op.n_heads, -(-slots // KEY_BLOCK), n_keep)
+            if ring.window and (self.graph.endless or ring.window + self.rows - 1 < slots):
+                slots = ring.window + self.rows - 1
+        layout = self.kernels.cache_layout(ring, role)
+        return CacheShape(layout, ring.shape[0], -(-slots // KEY_BLOCK), n_keep)
 
     def _values_start(self, op: Quantize) -> int:
         return ROW_HEADER + aligned_words(op.blocks * op.groups)

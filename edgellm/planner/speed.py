@@ -14,8 +14,7 @@ POSITIONS = 128  # as `edgellm bench` decodes
 class _Costs:
     """In instructions: counted in the inner loops, and otherwise fitted to `bench --profile`."""
 
-    int4: float  # for a group of a matrix's row
-    int8: float
+    group: dict[str, float]  # for a group of a matrix's row, by its format
     row: float
     entry: float  # for each entry of a key or value that a head reads
     key: float  # for each key that a head reads
@@ -25,10 +24,10 @@ class _Costs:
 
 
 _COSTS = {
-    "armv6m": _Costs(65.1, 113, 10, 3.6, 42, 600, 25, 170),
-    "armv7m": _Costs(35.9, 68, 4.1, 2.25, 31, 350, 13, 100),
-    "dsp": _Costs(33.8, 36.5, 2.8, 1.05, 28, 330, 10.6, 100),
-    "helium": _Costs(6.8, 5.3, 1.4, 0.3, 9.5, 300, 3.6, 120),
+    "armv6m": _Costs({"int4": 65.1, "int8": 113}, 10, 3.6, 42, 600, 25, 170),
+    "armv7m": _Costs({"int4": 35.9, "int8": 68}, 4.1, 2.25, 31, 350, 13, 100),
+    "dsp": _Costs({"int4": 33.8, "int8": 36.5}, 2.8, 1.05, 28, 330, 10.6, 100),
+    "helium": _Costs({"int4": 6.8, "int8": 5.3}, 1.4, 0.3, 9.5, 300, 3.6, 120),
 }
 # Of the int4 loop, which is most of the work, with no wait states.
 _CYCLES_PER_INSTRUCTION = {
@@ -63,7 +62,7 @@ def _op_cost(graph: Graph, op: ops.Op, costs: _Costs, lengths: range) -> float:
     if isinstance(op, ops.Linear):
         constant = graph.constants[op.weight]
         rows, columns = constant.shape
-        group = costs.int4 if constant.encoding == "int4" else costs.int8
+        group = costs.group[constant.encoding]
         logit = costs.value * isinstance(op, ops.Head)
         return rows * (group_count(columns) * group + costs.row + logit)
     if isinstance(op, ops.CacheReader):

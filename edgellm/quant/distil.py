@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from edgellm.graph import Graph, ops
-from edgellm.graph.constants import Matrix
+from edgellm.graph.constants import Constant, Matrix
 from edgellm.graph.numerics import GROUP, Floats, Ints
 from edgellm.graph.tables import Reals
 from edgellm.quant.checkpoint import Arrays
@@ -48,14 +48,14 @@ def _gain(values: Floats, width: int) -> _Adam:
 class _Rows:
     """A matrix of which only the row scales are trained."""
 
-    def __init__(self, matrix: Matrix, columns: int) -> None:
-        self.start, self.columns = matrix, columns
-        self.rows = _gain(matrix.row_scales.astype(np.float32), columns)
+    def __init__(self, matrix: Matrix, constant: Constant) -> None:
+        self.start, self.format, self.columns = matrix, constant.format, constant.shape[1]
+        self.rows = _gain(matrix.row_scales.astype(np.float32), self.columns)
         self.parameters = [self.rows]
 
     def grid(self) -> Grid:
         scales = np.clip(np.rint(self.rows.value), 0, ROW_SCALE_LIMIT)
-        return Grid.of(self.start, self.columns, scales)
+        return Grid(scales, self.start.exponent, self.format, self.columns)
 
     def matrix(self) -> Matrix:
         return self.grid().matrix(self.start.values, self.start.sub_scales)
@@ -65,10 +65,10 @@ class _Rows:
 
 
 class _Levels(_Rows):
-    """An int4 matrix whose levels [rows, groups, 32] and sub-scales are trained too."""
+    """A matrix whose levels [rows, groups, 32] and sub-scales are trained too."""
 
-    def __init__(self, matrix: Matrix, columns: int) -> None:
-        super().__init__(matrix, columns)
+    def __init__(self, matrix: Matrix, constant: Constant) -> None:
+        super().__init__(matrix, constant)
         assert matrix.sub_scales is not None
         steps = matrix.sub_scales.astype(np.float32)[..., None]
         levels = matrix.values.reshape(len(steps), -1, GROUP).astype(np.float32)
@@ -84,7 +84,7 @@ class _Levels(_Rows):
 
     def update(self, gradient: Floats, weight: Floats, pace: float) -> None:
         super().update(gradient, weight, pace)
-        levels, (low, high) = self.levels.value, self.grid().bounds
+        levels, (low, high) = self.levels.value, self.format.bounds
         gradient = pad_columns(gradient).reshape(levels.shape)
         step_gradient = np.vecdot(gradient, np.rint(levels))[..., None]
         self.levels.update(gradient * np.sign(self.steps.value), pace)
@@ -101,8 +101,9 @@ class Student:
         self.graph, self.real, self.steps_done = graph, real, 0
         self._matrices: dict[str, _Rows] = {}
         for name, matrix in matrices.items():
-            kind = _Levels if train_levels and matrix.sub_scales is not None else _Rows
-            self._matrices[name] = kind(matrix, graph.constants[name].shape[1])
+            constant = graph.constants[name]
+            kind = _Levels if train_levels and constant.format.has_sub_scales else _Rows
+            self._matrices[name] = kind(matrix, constant)
         norms = [op for op in graph.ops if isinstance(op, ops.Norm)]
         self._norms = {op.weight: _gain(real(op.weight), op.size) for op in norms}
 

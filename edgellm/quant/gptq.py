@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.graph.numerics import GROUP, Floats, Ints
-from edgellm.quant.grid import LANDINGS, Grid, extremes, pad_columns, reciprocal
+from edgellm.quant.grid import Grid, extremes, landings, pad_columns, reciprocal
 from edgellm.quant.hessian import Hessian
 
 # Both covariances come from few samples, so they understate their quietest directions. This much of
@@ -120,12 +120,12 @@ def _round_block(weights: Floats, feedback: Feedback, grid: Grid) -> tuple[Float
         # Where the group should be, given the errors of the groups before it.
         pushes = feedback.upper[:first, group].T @ errors[:first]
         target = weights[group] + np.linalg.inv(shares) @ pushes
-        if grid.sub_scale_limit:
-            candidates = grid.sub_scales(extremes(target) / LANDINGS[:, None])
+        if grid.format.has_sub_scales:
+            candidates = grid.sub_scales(extremes(target) / landings(grid.format)[:, None])
         else:
             candidates = np.ones((1, n_rows), np.float32)
         levels[group], step = _round_group(
-            target, candidates, shares, feedback.costs[group], grid.bounds
+            target, candidates, shares, feedback.costs[group], grid.format.bounds
         )
         steps[first // GROUP], errors[group] = step, weights[group] - levels[group] * step
     return levels, steps

@@ -37,7 +37,7 @@ class Tape(FloatPass):
         self.vector_gradients: dict[str, Floats] = {}  # of norm weights and biases
         for op in graph.ops:
             self.tensors[op.out] = self.execute(op)
-        self.logits: Floats = self.tensors[graph.ops[-1].out]
+        self.logits: Floats = self.tensors[graph.logits.out]
 
     def execute(self, op: Op) -> Any:
         if not isinstance(op, ops.Attention):
@@ -48,7 +48,7 @@ class Tape(FloatPass):
     def backward(self, gradient: Floats, visit: Visitor) -> None:
         """From the gradient of the logits. It uses the tape up."""
         self.visit = visit
-        self.pending[self.graph.ops[-1].out] = gradient
+        self.pending[self.graph.logits.out] = gradient
         for op in reversed(self.graph.ops):
             if op.out in self.pending:  # nothing flows back through an indexer's choice
                 _backward(op, self, self.pending.pop(op.out))

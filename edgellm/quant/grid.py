@@ -8,17 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.graph.constants import Encoding, Matrix, group_count, sub_scale_limit
+from edgellm.graph.formats import FORMATS, WeightFormat
 from edgellm.graph.numerics import GROUP, Floats
 from edgellm.graph.tables import Reals
 
 ROW_SCALE_LIMIT = 2**15 - 1
 _CHUNK_WEIGHTS = 1 << 16  # a search works on this many at once, to stay in the cache
-
-# Where a group's largest weight may land. The step's sign is free, so -8 serves either sign; and
-# landing on the side that ends at 7 sometimes fits the other weights better.
-LANDINGS = np.array(
-    [-8, -6.9, -7.2, -7.5, -7.75, -8.25, -8.5, -8.8, -9.2, -9.7, 6.7, 7, 7.3, 7.7], np.float32
-)
 
 
 @dataclass(frozen=True)
@@ -27,34 +22,28 @@ class Grid:
 
     row_scales: Floats  # whole numbers
     exponent: int
-    sub_scale_limit: int | None  # None for int8
+    format: WeightFormat
+    columns: int
 
     @classmethod
-    def covering(cls, steps: Reals, encoding: Encoding, columns: int) -> "Grid":
+    def covering(cls, steps: Reals, format: WeightFormat, columns: int) -> "Grid":
         """The finest grid on which each row can take a step as large as its entry in `steps`."""
-        limit = sub_scale_limit(columns) if encoding == "int4" else None
-        scales = steps.astype(np.float64) / (limit or 1)
+        limit = sub_scale_limit(columns) if format.has_sub_scales else 1
+        scales = steps.astype(np.float64) / limit
         exponent = math.frexp(scales.max() * (1 + 2**-14))[1] - 15
-        return cls(np.ceil(np.ldexp(scales, -exponent)).astype(np.float32), exponent, limit)
+        return cls(
+            np.ceil(np.ldexp(scales, -exponent)).astype(np.float32), exponent, format, columns
+        )
 
     @classmethod
     def with_headroom(cls, weight: Floats, encoding: Encoding) -> "Grid":
         """For weights that will move a little before they are rounded."""
-        landing = 6.2 if encoding == "int4" else 125
-        return cls.covering(np.abs(extremes(weight.T)) / landing, encoding, weight.shape[1])
-
-    @classmethod
-    def of(cls, matrix: Matrix, columns: int, row_scales: Floats) -> "Grid":
-        """The grid of a matrix, with other row scales."""
-        limit = None if matrix.sub_scales is None else sub_scale_limit(columns)
-        return cls(row_scales, matrix.exponent, limit)
+        format = FORMATS[encoding]
+        steps = np.abs(extremes(weight.T)) / format.cautious_landing
+        return cls.covering(steps, format, weight.shape[1])
 
     def part(self, rows: slice) -> "Grid":
         return replace(self, row_scales=self.row_scales[rows])
-
-    @property
-    def bounds(self) -> tuple[int, int]:
-        return (-8, 7) if self.sub_scale_limit else (-127, 127)
 
     def in_row_units(self, weight: Floats, rows: slice = slice(None)) -> Floats:
         """Weights as multiples of their row's scale."""
@@ -64,13 +53,13 @@ class Grid:
 
     def sub_scales(self, steps: Floats) -> Floats:
         """The nearest sub-scales to steps that are in row units."""
-        assert self.sub_scale_limit
-        return np.clip(np.rint(steps), -self.sub_scale_limit, self.sub_scale_limit)
+        limit = sub_scale_limit(self.columns)
+        return np.clip(np.rint(steps), -limit, limit)
 
     def matrix(self, values: NDArray[np.number], sub_scales: NDArray[np.number] | None) -> Matrix:
         return Matrix(
             np.ascontiguousarray(values, np.int8),
-            None if sub_scales is None else np.ascontiguousarray(sub_scales, np.int8),
+            np.ascontiguousarray(sub_scales, np.int8) if self.format.has_sub_scales else None,
             self.row_scales.astype(np.int16),
             self.exponent,
         )
@@ -93,15 +82,19 @@ def extremes(groups: Floats) -> Floats:
     return np.where(high > -low, high, low)
 
 
-def _best_steps(groups: Floats) -> Floats:
-    """For each column of [32, n], the signed int4 step with the least squared error."""
+def landings(format: WeightFormat) -> Floats:
+    return np.array(format.landings, np.float32)
+
+
+def _best_steps(groups: Floats, format: WeightFormat) -> Floats:
+    """For each column of [32, n], the signed step with the least squared error."""
     extreme = extremes(groups)
     x = groups / np.where(extreme == 0, 1, extreme)
     best_gain, best = np.zeros_like(extreme), np.zeros_like(extreme)
     levels = np.empty_like(x)
-    for landing in LANDINGS:
+    for landing in landings(format):
         np.multiply(x, landing, out=levels)
-        np.clip(np.rint(levels, out=levels), -8, 7, out=levels)
+        np.clip(np.rint(levels, out=levels), *format.bounds, out=levels)
         cross = np.einsum("in,in->n", x, levels)
         power = np.einsum("in,in->n", levels, levels)
         step = cross / np.maximum(power, 1e-30)
@@ -117,26 +110,29 @@ def row_chunks(shape: tuple[int, ...]) -> list[slice]:
 
 
 def round_to_nearest(weight: Floats, encoding: Encoding) -> Matrix:
-    """Each weight to its nearest value, after a search for each int4 group's step."""
+    """Each weight to its nearest value, after a search for each group's step if it has its own."""
     n_rows, columns = weight.shape
     chunks, n_groups = row_chunks(weight.shape), group_count(columns)
     values = np.empty((n_rows, n_groups * GROUP), np.int8)
-    if encoding == "int8":
-        grid = Grid.covering(np.abs(extremes(weight.T)) / 127, encoding, columns)
+    if not (format := FORMATS[encoding]).has_sub_scales:
+        grid = Grid.covering(np.abs(extremes(weight.T)) / format.bounds[1], format, columns)
         for rows in chunks:
             levels = np.rint(grid.in_row_units(pad_columns(weight[rows]), rows))
-            values[rows] = np.clip(levels, *grid.bounds)
+            values[rows] = np.clip(levels, *format.bounds)
         return grid.matrix(values, None)
 
     steps = np.concatenate(
-        [_best_steps(pad_columns(weight[rows]).reshape(-1, GROUP).T.copy()) for rows in chunks]
+        [
+            _best_steps(pad_columns(weight[rows]).reshape(-1, GROUP).T.copy(), format)
+            for rows in chunks
+        ]
     ).reshape(n_rows, n_groups)
-    grid = Grid.covering(np.abs(steps).max(axis=1), encoding, columns)
+    grid = Grid.covering(np.abs(steps).max(axis=1), format, columns)
     sub_scales = grid.sub_scales(grid.in_row_units(steps))
     for rows in chunks:
         groups = grid.in_row_units(pad_columns(weight[rows]), rows).reshape(-1, n_groups, GROUP)
         levels = np.rint(groups * reciprocal(sub_scales[rows])[..., None])
-        values[rows] = np.clip(levels, *grid.bounds).reshape(len(levels), -1)
+        values[rows] = np.clip(levels, *format.bounds).reshape(len(levels), -1)
     return grid.matrix(values, sub_scales)
 
 

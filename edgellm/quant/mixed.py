@@ -1,9 +1,10 @@
-"""Spends spare bytes on int8 for the tensors that gain most from each."""
+"""Spends spare bytes on the widest type for the tensors that gain most from each."""
 
 from collections.abc import Callable, Mapping
 
 from edgellm.bundle.options import Options
-from edgellm.graph.constants import Constant, WeightType
+from edgellm.graph.constants import Constant
+from edgellm.graph.formats import WIDEST, WeightType
 from edgellm.model import Model
 from edgellm.quant.slices import slices_of
 from edgellm.quant.weight_types import named_types, typed_graph
@@ -14,9 +15,9 @@ Sizer = Callable[[Mapping[str, Constant]], int]
 def choose_types(
     model: Model, options: Options, gains: Mapping[str, float], weight_bytes: Sizer
 ) -> dict[str, WeightType]:
-    """`gains` is the error of each tensor in int4. Types that a pattern names do not change."""
+    """`gains` is the error of each tensor as it is. Types that a pattern names do not change."""
     types, budget = named_types(model, options), options.max_weight_bytes
-    if budget is None or options.weights == "int8":
+    if budget is None or options.weights == WIDEST.name:
         return types
 
     def constants(more: Mapping[str, WeightType]) -> Mapping[str, Constant]:
@@ -28,6 +29,6 @@ def choose_types(
         sizes[part.tensor] += part.size_bytes
     free = [name for name in gains if name not in types]
     for name in sorted(free, key=lambda name: -gains[name] / sizes[name]):
-        if weight_bytes(constants({name: "int8"})) <= budget:
-            types[name] = "int8"
+        if weight_bytes(constants({name: WIDEST.name})) <= budget:
+            types[name] = WIDEST.name
     return types

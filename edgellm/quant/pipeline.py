@@ -182,7 +182,7 @@ def _round_stack(
     pairs = list(zip((each.rows for each in stack), hessians, strict=True))
     parts = [round_with_feedback(real[rows], cost, grid.part(rows)) for rows, cost in pairs]
     values, sub_scales = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    matrix = grid.matrix(values, sub_scales if grid.sub_scale_limit else None)
+    matrix = grid.matrix(values, sub_scales)
     error = matrix.to_float(real.shape[1]) - real
     return matrix, [cost.divergence(error[rows]) for rows, cost in pairs]
 

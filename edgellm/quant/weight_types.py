@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from edgellm.bundle.options import Options
 from edgellm.errors import InputError
 from edgellm.graph import Graph
-from edgellm.graph.constants import WeightType
+from edgellm.graph.formats import WeightType
 from edgellm.lower import lower
 from edgellm.model import Model
 

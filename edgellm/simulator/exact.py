@@ -11,7 +11,7 @@ from edgellm.errors import InputError
 from edgellm.graph import Graph
 from edgellm.graph.constants import ROW_HEADER, Fixed, Matrix
 from edgellm.graph.numerics import Block, Ints
-from edgellm.graph.ops import Op, Rows, Store, View
+from edgellm.graph.ops import Op, Rows, View
 from edgellm.simulator import sampling
 from edgellm.simulator.interpreter import Mask, Observer, Pass, packed_passes
 from edgellm.simulator.matrix_engine import Engine, choose_engine
@@ -184,17 +184,10 @@ class Simulator:
 
 
 def state_after_prefix(graph: Graph) -> dict[str, Any]:
-    """By op: each Store's cache, each ShortConv's history, and the last hidden row."""
-    state: dict[str, Any] = {}
-    work = ExactPass(graph, Rows(graph.check_tokens(graph.prefix), 0), state, choose_engine())
-    caches: dict[str, Any] = {}
-
-    def keep(op: Op, result: Any) -> None:
-        if isinstance(op, Store):
-            caches[op.out] = result
-
-    hidden = work.run(0, len(graph.body), keep)
-    return state | caches | {graph.hidden.out: _take(hidden, slice(-1, None))}
+    """The value of each of the graph's states, by name."""
+    work = ExactPass(graph, Rows(graph.check_tokens(graph.prefix), 0), {}, choose_engine())
+    work.state[graph.hidden.out] = _take(work.run(0, len(graph.body)), slice(-1, None))
+    return {state.name: work.state[state.name] for state in graph.state}
 
 
 def _take(block: Block, rows: slice) -> Block:

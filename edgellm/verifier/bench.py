@@ -14,6 +14,7 @@ from edgellm.device.client import Device
 from edgellm.errors import InputError, MismatchError
 from edgellm.graph.ops import Op
 from edgellm.progress import SILENT, Progress
+from edgellm.session.opener import check_identity
 from edgellm.targets.protocol import Info, TickUnit
 from edgellm.verifier.checks import count_positions
 
@@ -97,6 +98,7 @@ def bench(
     count = count_positions(export, positions, DEFAULT_POSITIONS)
     if not export.graph.causal:
         raise InputError("This model is not causal, so it cannot decode. Use `edgellm score`.")
+    check_identity(export, device)
     tokens = [min(_FIRST_TOKEN, export.graph.n_tokens - 1)]
     try:
         # Unmeasured: it pages the weights in, and shows how long silent work may take.

@@ -28,8 +28,10 @@ static __device__ void el_gpu_embed(const el_embed_params *p, const el_planes &m
     EL_SHARE(el_thread_block, i, p->out.width) {
         const uint32_t group = i / EL_GROUP, column = i % EL_GROUP;
         int32_t value = (int8_t)weights[matrix.byte(tile, group, r, column)];
-        if (!matrix.is_int8) {
+        if (el_value_bits(matrix.format) == 4u) {
             value = el_shift_up(value, column < 16u ? 28 : 24) >> 28;
+        }
+        if (el_has_sub_scales(matrix.format)) {
             value *= sub_scales[matrix.cell(tile, group, r)];
         }
         out[i] = value * row_factor;

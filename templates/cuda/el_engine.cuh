@@ -20,7 +20,7 @@ struct el_control {
     el_call call;
     uint32_t lengths[EL_SCORE_ROWS + 1u];
     el_logit_stats stats;
-    el_stored_order orders[2];
+    el_stored_order orders[EL_FORMAT_COUNT];
     el_gpu_step steps[2][EL_BODY_STEPS + 1u];
 };
 

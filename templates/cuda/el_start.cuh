@@ -21,7 +21,7 @@ static void el_upload_weights(el_engine *e, const uint8_t *weights)
             const uint32_t count = el_least(matrix.tiles - tile, slice);
             if (e->upload(staged, weights + matrix.at + tile * tile_bytes, count * tile_bytes)) {
                 EL_LAUNCH(el_rearrange, count, EL_ROW_THREADS, e->stream, matrix,
-                    &e->control()->orders[matrix.is_int8], staged, tile, e->memory);
+                    &e->control()->orders[matrix.format], staged, tile, e->memory);
             }
         }
         done = matrix.at + matrix.tiles * tile_bytes;

@@ -95,9 +95,10 @@ def walk_in_c(
 ) -> list[str]:
     """The lines that schema_walker.c writes. A header in `folder` replaces the runtime's."""
     source = struct_declarations(grammar, "fuzz") + struct_reader(grammar, "fuzz")
-    (folder / "generated.h").write_text(source, encoding="ascii")
+    (folder / "generated.h").write_text(source.replace('"runtime/', '"'), encoding="ascii")
     (folder / "tables").write_bytes(pack_tables(grammar))
-    flags = [f"-I{folder}", f"-I{resources.TEMPLATES / 'runtime' / 'grammar'}"]
+    shared = (resources.TEMPLATES / each for each in ("runtime/grammar", "runtime/core", "export"))
+    flags = [f"-I{each}" for each in (folder, *shared)]
     flags.append(f"-DEL_GRAMMAR_COUNTERS={grammar.automaton.n_counters}u")
     walker = Path(__file__).with_name("schema_walker.c")
     subprocess.run([*cc, *_WARNINGS, *flags, walker, "-o", folder / "walker"], check=True)

@@ -14,6 +14,7 @@ from edgellm.errors import InputError, ToolError
 from edgellm.files import resources
 from edgellm.graph import Graph, ops
 from edgellm.graph.constants import group_count, matrix_bytes
+from edgellm.graph.formats import FORMATS
 from edgellm.graph.numerics import KEY_BLOCK, round_up
 from edgellm.planner.placement import Placement
 from edgellm.targets.kernels.kernel_set import PORTABLE
@@ -64,7 +65,7 @@ def cuda_files(
         "kinds": kinds,
         "defines": _defines(placement, memory),
         "memory": memory,
-        "layouts": [request.kernels.matrices[encoding].layout for encoding in ("int4", "int8")],
+        "layouts": [request.kernels.matrices[each.name].layout for each in FORMATS.values()],
         "matrices": [_planes(placement, name) for name in names],
         "recipes": recipes,
         "causal": graph.causal,
@@ -93,7 +94,7 @@ def _shared_headers(sources: Sequence[str]) -> dict[str, str]:
     }
 
 
-def _planes(placement: Placement, name: str) -> list[int]:
+def _planes(placement: Placement, name: str) -> list[int | str]:
     """An el_planes."""
     constant = placement.graph.constants[name]
     layout = placement.request.kernels.matrices[constant.encoding].layout
@@ -103,7 +104,7 @@ def _planes(placement: Placement, name: str) -> list[int]:
         tiles,
         layout.rows,
         groups,
-        constant.encoding == "int8",
+        constant.format.c_name,
     ]
 
 
@@ -116,9 +117,9 @@ def _matmuls(placement: Placement, arch: str) -> dict[str, _Matmul]:
     for op in graph.ops:
         if not isinstance(op, ops.Linear):
             continue
-        constant, is_head = graph.constants[op.weight], op is graph.ops[-1]
+        constant, is_head = graph.constants[op.weight], op is graph.logits
         shape = Shape(
-            is_int8=constant.encoding == "int8",
+            format=constant.format,
             blocks=op.blocks,
             rows=op.width // op.blocks,
             groups=group_count(constant.shape[1]),

@@ -10,6 +10,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from edgellm.graph.formats import WeightFormat
 from edgellm.graph.numerics import round_up
 from edgellm.simulator.matrix_engine import import_tvm
 
@@ -31,7 +32,7 @@ TOKEN_TILE = _TOKEN_THREADS * _TOKENS_PER_THREAD
 class Shape:
     """All that a kernel is specialised for."""
 
-    is_int8: bool
+    format: WeightFormat
     blocks: int
     rows: int  # of one block
     groups: int
@@ -82,14 +83,6 @@ def main(
                 )
 """
 _VALUES = "values[t, (b * GROUPS + g) * 2], values[t, (b * GROUPS + g) * 2 + 1]"
-_INT4_TERM = (
-    f'T.call_pure_extern("int32", "el_dot_int4", weights[b, i, g, 0, r], {_VALUES})'
-    ' * T.Cast("int32", sub_scales[b, i, g, r])'
-)
-_INT8_TERM = (
-    'T.call_pure_extern("int32", "el_dot_int8", weights[b, i, g, 0, r], weights[b, i, g, 1, r], '
-    f"{_VALUES})"
-)
 
 
 @cache
@@ -181,14 +174,25 @@ def _spread(schedule: Any, loop: Any, threads: tuple[int, int]) -> None:
     schedule.bind(x, "threadIdx.x")
 
 
+def _vectors(format: WeightFormat) -> int:
+    return format.value_bytes // (4 * _VECTOR_WORDS)
+
+
+def _term(format: WeightFormat) -> str:
+    """What a group adds to a sum, through the format's function in el_dot.cuh."""
+    weights = ", ".join(f"weights[b, i, g, {vector}, r]" for vector in range(_vectors(format)))
+    dot = f'T.call_pure_extern("int32", "el_dot_{format.name}", {weights}, {_VALUES})'
+    return dot + ' * T.Cast("int32", sub_scales[b, i, g, r])' * format.has_sub_scales
+
+
 def _name(kind: str, shape: Shape) -> str:
     size = f"{shape.blocks}x{shape.rows}x{shape.groups}"
-    return f"el_{kind}_int{8 if shape.is_int8 else 4}_{size}_{shape.x_stride}_{shape.out_stride}"
+    return f"el_{kind}_{shape.format.name}_{size}_{shape.x_stride}_{shape.out_stride}"
 
 
 def _schedule(name: str, shape: Shape, tokens: int) -> Any:
     tvm = import_tvm()
-    source = _MATMUL.replace("TERM", _INT8_TERM if shape.is_int8 else _INT4_TERM)
+    source = _MATMUL.replace("TERM", _term(shape.format))
     names = {
         "T": import_module("tvm.script").tirx,
         "NAME": name,
@@ -198,7 +202,7 @@ def _schedule(name: str, shape: Shape, tokens: int) -> Any:
         "TILES": shape.tiles,
         "TILE_ROWS": shape.tile_rows,
         "GROUPS": shape.groups,
-        "VECTORS": 2 if shape.is_int8 else 1,
+        "VECTORS": _vectors(shape.format),
         "X_STRIDE": shape.x_stride,
         "X_VECTORS": shape.x_stride // _VECTOR_WORDS,
         "OUT_STRIDE": shape.out_stride,

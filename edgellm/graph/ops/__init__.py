@@ -2,7 +2,7 @@
 
 from edgellm.graph.ops.add import Add, Join
 from edgellm.graph.ops.attention import Attention
-from edgellm.graph.ops.base import Op, Rows, View
+from edgellm.graph.ops.base import Op, Rows, State, View
 from edgellm.graph.ops.cache import CacheReader, CacheType, Store
 from edgellm.graph.ops.conv import ShortConv
 from edgellm.graph.ops.gate import Gate
@@ -28,6 +28,7 @@ __all__ = [
     "Rope",
     "Rows",
     "ShortConv",
+    "State",
     "Store",
     "View",
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +40,21 @@ class Rows:
         return np.arange(self.first, self.end)
 
 
+@dataclass(frozen=True)
+class State:
+    """What an op keeps from one token to the next. Its exact form leaves it in `env.state[name]`.
+
+    A ring has an entry of `shape`, [heads, dim], for each position, and is a `Cached`. Fixed state
+    is `shape`, [rows, width], at any position, and is a `Block`.
+    """
+
+    name: str
+    kind: Literal["ring", "fixed"]
+    shape: tuple[int, int]
+    type: Literal["int8", "int16", "row"]  # a row is block floating point, like an activation
+    window: int | None = None  # how many of a ring's entries are still read; None is all
+
+
 class FloatEnv(Protocol):
     """Tensors are float32 [batch, rows, width]."""
 
@@ -70,14 +85,16 @@ class ExactEnv(Protocol):
 class Op:
     """One step. It writes the tensor `out`, whose name also names the step."""
 
-    writes_state: ClassVar[bool] = False
-
     out: str
     width: int
 
     @property
     def view(self) -> View:
         return View(self.out, self.width)
+
+    @property
+    def state(self) -> tuple[State, ...]:
+        return ()
 
     def inputs(self) -> Iterator[str]:
         """The tensors that it reads."""

@@ -16,7 +16,7 @@ from edgellm.graph.numerics import (
     multipliers,
     round_int8,
 )
-from edgellm.graph.ops.base import ExactEnv, FloatEnv, Op, Rows, View, split_heads
+from edgellm.graph.ops.base import ExactEnv, FloatEnv, Op, Rows, State, View, split_heads
 
 CacheType = Literal["int8", "int16"]
 
@@ -46,8 +46,6 @@ class Store(Op):
     An int16 cache holds 12-bit values, which keeps the sums of attention within 32 bits.
     """
 
-    writes_state = True
-
     x: View
     n_heads: int
     type: CacheType
@@ -56,6 +54,10 @@ class Store(Op):
     @property
     def dim(self) -> int:
         return self.width // self.n_heads
+
+    @property
+    def state(self) -> tuple[State]:
+        return (State(self.out, "ring", (self.n_heads, self.dim), self.type, self.window),)
 
     def run_float(self, env: FloatEnv) -> Floats:
         """[batch, heads, positions, dim]"""
@@ -73,12 +75,13 @@ class Store(Op):
         else:
             scales, values = np.ones_like(absmaxes), x >> shift[..., None]
         exponents = np.clip(source.exponents + shift, -128, 127)
-        return Cached(
-            _append(env.state, self.out, values.astype(np.int16), env.rows, axis=1),
+        env.state[self.out] = Cached(
+            _append(env.state, f"{self.out}/values", values.astype(np.int16), env.rows, axis=1),
             _append(env.state, f"{self.out}/multipliers", scales, env.rows, axis=1),
             _append(env.state, f"{self.out}/exponents", exponents, env.rows, axis=1),
             self.type,
         )
+        return env.state[self.out]
 
     def trace(self, result: Cached) -> int:
         return (checksum(result.values[:, -1]) + int(result.scales[:, -1].sum())) % 2**32

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from edgellm.graph.constants import Encoding
-from edgellm.graph.ops import CacheType, Store
+from edgellm.graph.ops import CacheType, State
 from edgellm.targets.kernels.layout import CacheLayout, TileLayout
 
 Role = Literal["keys", "values", "both"]  # how attention reads a cache
@@ -33,13 +33,14 @@ class KernelSet:
     cflags: tuple[str, ...] = ()  # what the library needs beyond the processor's own flags
     # Upper bounds over both compilers, which tests hold against the linked image.
     code_bytes: int = 5120  # what it adds to the ops' own code
-    routine_bytes: tuple[int, int] = (0, 0)  # assembly: without int8 matrices, and for those
+    routine_bytes: tuple[int, int] = (0, 0)  # assembly: with int4 alone, and for each other type
     stack_bytes: int = 1280  # of a whole call into the library, on a 32-bit core
 
-    def cache_layout(self, store: Store, role: Role) -> CacheLayout:
-        item_bytes, flip = (2, 0) if store.type == "int16" else (1, self.cache_flip)
-        lanes = self.cache_lanes(role, store.dim, store.type)
-        return CacheLayout(store.dim, item_bytes, *lanes, flip)
+    def cache_layout(self, ring: State, role: Role) -> CacheLayout:
+        assert ring.type != "row"
+        item_bytes, flip = (2, 0) if ring.type == "int16" else (1, self.cache_flip)
+        lanes = self.cache_lanes(role, ring.shape[1], ring.type)
+        return CacheLayout(ring.shape[1], item_bytes, *lanes, flip)
 
 
 PORTABLE = KernelSet(

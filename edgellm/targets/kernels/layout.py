@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm.graph.constants import Constant, Matrix, group_count
+from edgellm.graph.constants import Constant, Matrix, group_count, row_bytes
+from edgellm.graph.formats import WeightFormat
 from edgellm.graph.numerics import GROUP, KEY_BLOCK, round_up
 
 Bytes = NDArray[np.uint8]
@@ -43,8 +44,7 @@ class TileLayout:
         return -(-constant.shape[0] // constant.blocks // self.rows)
 
     def tile_bytes(self, constant: Constant) -> int:
-        group_bytes = GROUP // 2 + 1 if constant.encoding == "int4" else GROUP
-        return self.rows * (group_count(constant.shape[1]) * group_bytes + 2)
+        return self.rows * row_bytes(constant)
 
     def size_bytes(self, constant: Constant) -> int:
         return constant.blocks * self.tiles(constant) * self.tile_bytes(constant)
@@ -52,11 +52,10 @@ class TileLayout:
     def pack(self, constant: Constant, matrix: Matrix) -> Bytes:
         values = self._to_tiles(constant, matrix.values.reshape(len(matrix.values), -1, GROUP))
         values = values.swapaxes(1, 2).reshape(len(values), -1, self.rows * GROUP)
-        groups = np.take(values, np.argsort(self._index), axis=2).view(np.uint8)
+        groups = _to_bytes(np.take(values, np.argsort(self._index), axis=2), constant.format)
         if matrix.sub_scales is not None:
-            nibbles = groups + np.uint8(8)
             sub_scales = self._to_tiles(constant, matrix.sub_scales).swapaxes(1, 2).view(np.uint8)
-            groups = np.concatenate([nibbles[..., ::2] | nibbles[..., 1::2] << 4, sub_scales], 2)
+            groups = np.concatenate([groups, sub_scales], 2)
         scales = self._to_tiles(constant, matrix.row_scales.astype("<i2")).view(np.uint8)
         return np.concatenate([groups.reshape(len(groups), -1), scales], axis=1).ravel()
 
@@ -65,12 +64,10 @@ class TileLayout:
         scales = np.ascontiguousarray(tiles[:, -2 * self.rows :]).view("<i2")
         groups = tiles[:, : -2 * self.rows].reshape(len(tiles), group_count(constant.shape[1]), -1)
         sub_scales = None
-        if constant.encoding == "int4":
-            packed, stored = groups[..., : -self.rows], groups[..., -self.rows :].view(np.int8)
+        if constant.format.has_sub_scales:
+            groups, stored = groups[..., : -self.rows], groups[..., -self.rows :].view(np.int8)
             sub_scales = self._from_tiles(constant, stored.swapaxes(1, 2))
-            groups = np.stack([packed & 15, packed >> 4], axis=-1).reshape(*packed.shape[:2], -1)
-            groups -= np.uint8(8)
-        values = np.take(groups.view(np.int8), self._index, axis=2)
+        values = np.take(_from_bytes(groups, constant.format), self._index, axis=2)
         values = values.reshape(len(tiles), -1, self.rows, GROUP).swapaxes(1, 2)
         values = self._from_tiles(constant, values).reshape(constant.shape[0], -1)
         return Matrix(values, sub_scales, self._from_tiles(constant, scales), exponent)
@@ -90,6 +87,22 @@ class TileLayout:
         blocks = tiles.reshape(constant.blocks, -1, *tiles.shape[2:])
         kept = blocks[:, : constant.shape[0] // constant.blocks]
         return np.ascontiguousarray(kept).reshape(-1, *tiles.shape[2:])
+
+
+def _to_bytes(values: NDArray[np.int8], format: WeightFormat) -> Bytes:
+    """Along the last axis, as el_stored_value in el_format.h reads them."""
+    if format.bits == 8:
+        return values.view(np.uint8)
+    nibbles = values.view(np.uint8) + np.uint8(8)
+    return np.bitwise_or(nibbles[..., ::2], nibbles[..., 1::2] << 4)
+
+
+def _from_bytes(data: Bytes, format: WeightFormat) -> NDArray[np.int8]:
+    if format.bits == 8:
+        return data.view(np.int8)
+    nibbles = np.stack([data & 15, data >> 4], axis=-1).reshape(*data.shape[:-1], -1)
+    nibbles -= np.uint8(8)
+    return nibbles.view(np.int8)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 /* How matrices are stored, and what a matrix kernel is given.
  *
  * A matrix is a list of tiles, each of a few rows. For each group of 32 columns a tile holds its
- * rows' values, in the order that the kernel likes, and for int4 then an int8 sub-scale per row.
- * It ends with an int16 scale per row. int4 values are stored plus 8, the first in the low nibble.
+ * rows' values, in the order that the kernel likes, and then any sub-scales; see el_format.h.
+ * It ends with an int16 scale per row.
  */
 #ifndef EL_MATRIX_H
 #define EL_MATRIX_H

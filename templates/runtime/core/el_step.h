@@ -3,7 +3,7 @@
 #ifndef EL_STEP_H
 #define EL_STEP_H
 
-#include "edgellm.h"
+#include "el_config.h"
 #include "el_math.h"
 
 /* An export defines EL_FEATURES as those that its model has, and the compiler drops the rest. */
@@ -28,7 +28,7 @@ enum {
     EL_FEATURE_SCORING = 1 << 17,
     EL_FEATURE_PREFIX = 1 << 18,
     EL_FEATURE_ENDLESS = 1 << 19,
-    EL_FEATURE_INT8_EMBEDDING = 1 << 20,
+    EL_FEATURE_WIDE_EMBEDDING = 1 << 20,
     EL_FEATURE_SHARED_CACHE = 1 << 21,
     EL_FEATURE_HALF_GROUP = 1 << 22
 };
@@ -49,6 +49,7 @@ enum { EL_WEIGHTS, EL_HIDDEN /* the row that the head reads */, EL_SCRATCH };
 #define EL_ARENA(index) (EL_SCRATCH + (index))
 #define EL_AT(memory, offset) ((el_address)(offset) + (memory))
 #define EL_NOWHERE 0u /* the weights' header, which no op reads */
+#define EL_HEAD_INPUT_AT EL_AT(EL_HIDDEN, 0)
 #ifndef EL_ARENA_COUNT
 #define EL_ARENA_COUNT 2u
 #endif
@@ -62,6 +63,11 @@ typedef struct {
     el_count stride; /* words from one row to the next; 0 if every token has the same row */
     el_count start;  /* words from the row's start to the view's first mantissa */
 } el_view;
+
+typedef struct {
+    el_address from, to;
+    uint32_t words;
+} el_copy;
 
 /* Some tokens on their way through the steps. */
 typedef struct {

@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* A job is work that can stop between pieces and go on later. It lives in the scratch arena.
- *
- * The files in this folder follow the model's tables, and use its el_context and EL_ macros.
- */
+/* A job is work that can stop between pieces and go on later. It lives in the scratch arena. */
 #ifndef EL_JOB_H
 #define EL_JOB_H
 
-#include "el_step.h"
+#include "el_tables.h"
 
 #define EL_UNLIMITED UINT32_MAX
 /* Smaller steps take less time than handing them to a thread pool. */

@@ -7,10 +7,10 @@
 
 #include "el_job.h"
 
-#define EL_BLOB_WORDS 8u /* the weights' header: magic, version, size, CRC and identity */
-#define EL_BLOB_CRC 3u
+#define EL_BLOB_WORDS 8u
 
-static const uint32_t el_blob_header[EL_BLOB_WORDS] = {EL_BLOB_HEADER};
+static const uint32_t el_blob_header[EL_BLOB_WORDS] = {
+    EL_BLOB_MAGIC, EL_BLOB_VERSION, EL_WEIGHTS_SIZE, EL_BLOB_CRC32, EL_BLOB_SHA256_WORDS};
 static const size_t el_arena_sizes[EL_ARENA_COUNT] = {EL_ARENA_SIZES};
 
 static int el_check_memory(const void *memory, size_t size, size_t needed)
@@ -79,7 +79,7 @@ int EL_API(check_weights)(const el_context *ctx)
         crc = (crc >> 4) ^ table[crc & 15u];
         crc = (crc >> 4) ^ table[crc & 15u];
     }
-    return ~crc != el_blob_header[EL_BLOB_CRC] || el_check_header(ctx->weights)
+    return ~crc != EL_BLOB_CRC32 || el_check_header(ctx->weights)
                ? EDGELLM_ERROR_DAMAGED
                : EDGELLM_OK;
 }
@@ -99,10 +99,10 @@ int EL_API(reset)(el_context *ctx)
     for (uint32_t i = 0; i < sizeof recent / sizeof recent[0]; i++) {
         ctx->recent[(EL_PREFIX_TOKENS - 1u - i) % EDGELLM_RECENT_TOKENS] = recent[i];
     }
-    /* The caches are read in place. Only the last hidden row and convolutions' rows are copied. */
+    /* The caches are read in place. Only fixed state is copied. */
     el_pass pass;
     el_open_pass(ctx, &pass);
-    for (size_t i = 0; i < sizeof el_prefix_rows / sizeof el_prefix_rows[0]; i++) {
+    for (size_t i = 0; i < EL_PREFIX_COPIES; i++) {
         const int32_t *from = (const int32_t *)el_constant(&pass, el_prefix_rows[i].from);
         int32_t *to = (int32_t *)el_memory(&pass, el_prefix_rows[i].to);
         for (uint32_t word = 0; word < el_prefix_rows[i].words; word++) {

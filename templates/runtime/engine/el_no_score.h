@@ -3,6 +3,8 @@
 #ifndef EL_NO_SCORE_H
 #define EL_NO_SCORE_H
 
+#include "el_config.h"
+
 int EL_API(begin_score)(el_context *ctx, const edgellm_packed *packed)
 {
     (void)ctx, (void)packed;

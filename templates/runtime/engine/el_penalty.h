@@ -3,6 +3,7 @@
 #ifndef EL_PENALTY_H
 #define EL_PENALTY_H
 
+#include "el_config.h"
 #include "el_math.h"
 
 static inline int el_is_penalty(uint32_t penalty)

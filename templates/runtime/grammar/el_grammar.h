@@ -7,8 +7,7 @@
 #ifndef EL_GRAMMAR_H
 #define EL_GRAMMAR_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "el_config.h"
 
 /* How deep strings and arrays nest. An export sets what its schema needs. */
 #ifndef EL_GRAMMAR_COUNTERS

@@ -3,6 +3,7 @@
 #ifndef EL_EMBED_H
 #define EL_EMBED_H
 
+#include "el_format.h"
 #include "el_step.h"
 
 /* Within a group of a tile, value (r, c) has the index rows[r] + columns[c]. */
@@ -17,13 +18,13 @@ typedef struct {
     const el_tile_order *order;
     uint32_t tile_bytes;
     int32_t scale, exponent;
-    el_count is_int8;
+    el_count format;
 } el_embed_params;
 
 static void el_embed_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
 {
     const el_embed_params *p = (const el_embed_params *)params;
-    const int is_int8 = EL_USES(INT8_EMBEDDING) && p->is_int8;
+    const uint32_t format = EL_USES(WIDE_EMBEDDING) ? p->format : (uint32_t)EL_FORMAT_INT4;
     const uint32_t tile_rows = p->order->tile_rows, width = p->out.width;
     const uint16_t *columns = p->order->columns;
     for (uint32_t row = first; row < end; row++) {
@@ -37,14 +38,13 @@ static void el_embed_run(const void *params, const el_pass *pass, uint32_t first
         out += EL_HEADER;
         for (uint32_t done = 0; done < width; done += EL_GROUP) {
             const uint32_t count = el_least(width - done, EL_GROUP);
-            const int32_t factor = row_factor * (is_int8 ? 1 : (int8_t)group[tile_rows * 16u + r]);
+            const uint8_t *sub_scales = group + tile_rows * el_value_bytes(format);
+            const int32_t factor =
+                row_factor * (el_has_sub_scales(format) ? (int8_t)sub_scales[r] : 1);
             for (uint32_t c = 0; c < count; c++) {
-                const uint32_t at = start + columns[c];
-                const int32_t value =
-                    is_int8 ? (int8_t)group[at] : ((group[at / 2u] >> (at % 2u * 4u)) & 15) - 8;
-                *out++ = value * factor;
+                *out++ = el_stored_value(format, group, start + columns[c]) * factor;
             }
-            group += tile_rows * (is_int8 ? 32u : 17u);
+            group += tile_rows * el_group_bytes(format);
         }
     }
 }

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* A tokenizer's tables, as edgellm/tokenizer/tables.py writes them.
  *
- * Define EL_TEXT_FEATURES as the tables' `features` before including any file of this folder.
- * The compiler then drops the code of every other feature.
+ * An export defines EL_TEXT_FEATURES as the tables' `features`, so that the compiler drops
+ * the code of every other feature.
  */
 #ifndef EL_TEXT_TABLES_H
 #define EL_TEXT_TABLES_H
 
-#include "edgellm.h"
 #include "el_compact.h"
+#include "el_config.h"
 
 EL_BEGIN_COMPACT
 
