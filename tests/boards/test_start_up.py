@@ -137,6 +137,9 @@ def test_a_board_that_sets_has_caches_to_zero_gets_none():
         ("nucleo-f446re", "> 168000000u", "> 180000000u", "no over-drive"),
         ("nucleo-f446re", "AT(BOARD_CLOCK_HZ / 4u)", "AT(BOARD_CLOCK_HZ / 2u)", "baud"),
         ("nucleo-f446re", "PWR_CR REGISTER(0x40007000u)", "PWR_CR REGISTER(0x40007008u)", "no reg"),
+        # Ethernet and the hash unit, which only the chips' siblings have.
+        ("nucleo-f446re", "|= AHB1ENR_GPIOA;", "|= 1u << 25;", "reserved bits 0x2000000"),
+        ("stm32f4-disco", "RCC_AHB1ENR |= AHB1ENR_GPIOA;", "(&RCC_AHB1ENR)[1] = 32u;", "bits 0x20"),
         ("stm32f4-disco", "(7u << 8)", "(7u << 4)", "reserved bits"),
         ("nucleo-h743zi", "USART_ICR = ISR_ORE;", "", "repeat for ever"),
         ("pico2", "GPIO_CTRL(pin) = FUNCTION_UART;", "", "pin 0"),

@@ -183,8 +183,12 @@ class Stm32F4(Stm32):
     }
 
     def describe(self, board):
-        file = "STM32F446x.svd" if "446" in board.name else "STM32F40x.svd"
-        return vendor_svd(file, ("RCC", "PWR", "FLASH", "GPIOA", "USART2"))
+        """pyOCD has ST's file for a sibling of each chip. What only the sibling has is removed."""
+        blocks = ("RCC", "PWR", "FLASH", "GPIOA", "USART2")
+        if "446" not in board.name:
+            return vendor_svd("STM32F41x.svd", blocks, "CRYP|HASH|HSAH")
+        peripherals = "ETHMAC|CCMDATARAM|SRAM3|DMA2D|LTDC|RNG|GPIO[IJK]|UART[78]|SPI[56]"
+        return vendor_svd("STM32F429x.svd", blocks, f"{peripherals}|FLASH.(OPT)?CR")
 
     @property
     def core_hz(self):
@@ -301,7 +305,7 @@ class Nrf52840(Chip):
         return self.named("NVMC.ICACHECNF.CACHEEN") == "Enabled"
 
 
-# No package holds an SVD file of the next two chips. These tables follow the vendors' C headers.
+# pyOCD has no SVD file of the next two chips. These tables follow the vendors' C headers.
 STM32H743 = """
 RCC.CR 58024400 83 PLL1ON@24 PLL1RDY@25
 RCC.CFGR 58024410 0 SW@0+3 SWS@3+3

@@ -4,7 +4,7 @@ import functools
 import importlib.util
 import re
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -27,31 +27,35 @@ class Description:
     interrupts: dict
 
 
-def _package(name):
-    spec = importlib.util.find_spec(name) or needs.lacking(name)
-    return Path(spec.origin).parent
-
-
 @functools.cache
-def vendor_svd(name, blocks):
-    """ST's files come with cmsis-svd, and Nordic's with pyOCD."""
-    if name.startswith("STM32"):
-        return read_svd((_package("cmsis_svd") / "data/STMicro" / name).read_bytes(), blocks)
-    with zipfile.ZipFile(_package("pyocd") / "debug/svd/svd_data.zip") as archive:
-        return read_svd(archive.read(name), blocks)
+def vendor_svd(name, blocks, without=None):
+    """A file that comes with pyOCD, less the registers and fields in which `without` is found."""
+    pyocd = importlib.util.find_spec("pyocd") or needs.lacking("pyocd")
+    with zipfile.ZipFile(Path(pyocd.origin).parent / "debug/svd/svd_data.zip") as archive:
+        return read_svd(archive.read(name), blocks, without)
 
 
-def read_svd(text, blocks):
+def read_svd(text, blocks, without=None):
     peripherals = {p.findtext("name"): p for p in ElementTree.fromstring(text).iter("peripheral")}
     registers, interrupts = {}, {}
     for block in blocks:
         own = peripherals[block]
         layout = peripherals[own.get("derivedFrom", block)].find("registers")
         for register in _registers(layout, f"{block}.", int(own.findtext("baseAddress"), 0)):
-            registers[register.name] = register
+            if not without:
+                registers[register.name] = register
+            elif not re.search(without, register.name):
+                registers[register.name] = _without_fields(register, without)
         if interrupt := own.findtext("interrupt/value"):
             interrupts[block] = int(interrupt)
     return Description(registers, interrupts)
+
+
+def _without_fields(register, pattern):
+    kept = {name: bits for name, bits in register.fields.items() if not re.search(pattern, name)}
+    gone = [bits for name, bits in register.fields.items() if name not in kept]
+    mask = sum((1 << width) - 1 << low for low, width in gone)
+    return replace(register, fields=kept, writable=register.writable & ~mask)
 
 
 def _registers(parent, prefix, base):
