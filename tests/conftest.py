@@ -1,5 +1,16 @@
 import pytest
 
+from tests.support import quick
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run a sample that needs only PyPI")
+
+
+def pytest_configure(config):
+    if config.getoption("--quick"):
+        config.pluginmanager.register(quick)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def private_cache(tmp_path_factory):

@@ -49,6 +49,7 @@ def cli(capsys):
 
 
 def test_chat_keeps_its_turns_until_asked_and_a_device_says_the_same(chatty, chat):
+    needs.tool("gcc")
     simulated, expected = SimulatedDevice(chatty), []
     for message, first in ("the cat", True), ("é <|im_end|>", False):
         simulated.feed(chatty.chat.encode_turn(message, first=first, system="A" if first else None))

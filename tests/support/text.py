@@ -33,6 +33,7 @@ CHATML = (
 def hub_folder(repo):
     from huggingface_hub import snapshot_download
 
+    needs.outside(f"the tokenizer of {repo}")
     try:
         return Path(snapshot_download(repo, allow_patterns=["tokenizer*.json"]))
     except OSError:
