@@ -21,7 +21,7 @@ def test_the_demo_runs_from_a_wheel_that_was_built_from_the_sdist(tmp_path):
             [sys.executable, *arguments], cwd=tmp_path, env=env, text=True
         )
 
-    templates = python("-c", "from edgellm import resources; print(resources.TEMPLATES)")
+    templates = python("-c", "from edgellm.files.resources import TEMPLATES; print(TEMPLATES)")
     assert templates.startswith(str(site))
     result = json.loads(python("-m", "edgellm", "demo", "--json"))
     assert result["verified"] and json.loads(result["text"])["room"] == "kitchen"
