@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what the tests need, then runs the linters and the tests. Arguments go to pytest.
-# With --quick, it installs only Python packages, and runs a sample of the tests in two minutes.
+# With --quick, it installs only Python packages, and runs a sample of the tests.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -38,7 +38,7 @@ missing=$(printf '%s\n' $missing | sort -u | xargs)
 root=""
 [ "$(id -u)" = 0 ] || root=sudo
 
-# The sizes are `du` of a new environment with Python 3.11 on x86-64 Linux.
+# The packages' sizes are `du -h` of a new install, with Python 3.11 on x86-64 Linux.
 announce() {
     echo "This installs what is not there yet:"
     echo "- Python packages, into .venv: 1.1 GB"
