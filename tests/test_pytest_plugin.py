@@ -61,6 +61,7 @@ def test_the_same_test_runs_on_a_port_but_not_on_other_firmware(run):
 
 
 def test_a_device_that_one_test_broke_is_started_again_for_the_next(run, tmp_path):
+    needs.tool("gcc")
     breaker = "def test_unplugs(edgellm_device):\n    edgellm_device._link._port.close()\n"
     (tmp_path / "test_a.py").write_text(breaker)
     code, output = run("--edgellm-device=emulator", "--edgellm-toolchain=gcc")
