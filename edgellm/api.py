@@ -126,11 +126,14 @@ def flash(
     board: str | Path | None = None,
     *,
     positions: int | None = None,
+    quick: bool = False,
     progress: Progress = SILENT,
     **loading: Unpack[Loading],
 ) -> Verification:
     """Builds the firmware, loads it and verifies it. Raises MismatchError if it differs."""
-    result = flasher.flash(_opened(export), board, FlashOptions(**loading), positions, progress)
+    result = flasher.flash(
+        _opened(export), board, FlashOptions(**loading), positions, progress, quick
+    )
     result.verification.require()
     return result.verification
 
@@ -140,12 +143,13 @@ def verify(
     device: Session | str,
     *,
     positions: int | None = None,
+    quick: bool = False,
     progress: Progress = SILENT,
 ) -> Verification:
     """Compares a session, or the device on a port, with the simulator. Raises MismatchError."""
     opened = _opened(export)
     with connect(device) if isinstance(device, str) else nullcontext(device) as reached:
-        result = verifier.verify(opened, reached, positions, progress)
+        result = verifier.verify(opened, reached, positions, progress, quick)
     result.require()
     return result
 

@@ -28,7 +28,6 @@ OPTIONS = Options(
     effort="quick",  # the model was trained with the noise of int4 rounding
     context=128,
 )
-_POSITIONS = 40  # past the first block of keys
 
 
 @json_command("demo", 'edgellm demo --prompt "lock the garage door"')
@@ -50,7 +49,7 @@ def command(out: Output, board: str, prompts: tuple[str, ...], **tools: Any) -> 
         show_plan(out, made.plan)
         opened = stack.enter_context(load_device(made, None, options, out))
         device = opened.device
-        result = verify(made, device, _POSITIONS, out)
+        result = verify(made, device, progress=out)
         result.require()
         answers = [_ask(out, made, device, *each, settings["threshold"]) for each in questions]
     out.say()

@@ -13,7 +13,7 @@ from edgellm.codegen.firmware import TOOLCHAINS
 from edgellm.device.emulators import EMULATORS
 from edgellm.errors import EdgellmError
 from edgellm.targets.protocol import Info
-from edgellm.verifier import DEFAULT_POSITIONS, Verification
+from edgellm.verifier import Verification
 
 toolchain_option = click.option(
     "--toolchain", type=click.Choice(TOOLCHAINS), help="The compiler.  [default: zig]"
@@ -40,12 +40,18 @@ junit_option = click.option(
 )
 
 
-def positions_option(default: int = DEFAULT_POSITIONS) -> Callable[..., Any]:
+quick_option = click.option(
+    "--quick", is_flag=True, help="Try each function once, over few positions. It proves less."
+)
+
+
+def positions_option(most: int | None = None) -> Callable[..., Any]:
+    default = f"{most}, or the context if that is less" if most else "the whole context"
     return click.option(
         "--positions",
         type=click.IntRange(min=1),
         metavar="N",
-        help=f"How many tokens to run.  [default: {default}, or the context if that is less]",
+        help=f"How many tokens to run.  [default: {default}]",
     )
 
 
@@ -69,8 +75,14 @@ def report(out: Output, result: Verification, where: str, junit: Path | None) ->
     if junit:
         write_report(junit, where, result)
     result.require()
+    verdict = "Quick check passed" if result.quick else "Verified"
     out.say(
-        f"Verified on {where}: every logit equals the simulator's at {result.positions} positions."
+        f"{verdict} on {where}: every logit equals the simulator's at {result.positions} positions."
     )
     out.say(f"Checks passed: {', '.join(result.passed)}.")
+    for title, items in ("Covered", result.covered), ("Not covered", result.not_covered):
+        if items:
+            out.say("\n  ".join([f"{title}:", *items]))
+    if result.quick:
+        out.say("For the whole check, leave out --quick.")
     return result.summary()

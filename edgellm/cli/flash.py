@@ -15,6 +15,7 @@ from edgellm.files import resources
 from edgellm.session.opener import export_for_board, resolve_board, route_to, temporary_export
 from edgellm.targets.board_loaders import LOADER_KINDS
 from edgellm.verifier import count_positions
+from edgellm.verifier.checks import QUICK_POSITIONS
 from edgellm.verifier.flasher import flash
 
 
@@ -26,6 +27,7 @@ from edgellm.verifier.flasher import flash
 @devices.emulator_option
 @devices.toolchain_option
 @devices.positions_option()
+@devices.quick_option
 @devices.junit_option
 @devices.ssh_option
 @click.option("--uart", metavar="DEVICE", help="Leave the runner serving this port of the board.")
@@ -47,6 +49,7 @@ def command(
     folder: Path | None,
     board: str | None,
     positions: int | None,
+    quick: bool,
     junit: Path | None,
     save: Path | None,
     dry_run: bool,
@@ -68,7 +71,7 @@ def command(
             raise InputError("--save only writes files. Leave out --dry-run, --port and --emulate.")
         if save and (flags := chosen.deploy_flags()):
             raise InputError(f"--save only writes files. Leave out {flags[0]}.")
-        count = count_positions(export, positions)
+        count = count_positions(export, positions, QUICK_POSITIONS if quick else None)
         if dry_run:
             replan = [f"Plan the export again for {target.name}"] if target != export.board else []
             steps = [*replan, *route.steps, f"Compare {count} positions with the simulator"]
@@ -81,7 +84,7 @@ def command(
             paths = [str(path) for path in images.paths]
             out.say(f"Wrote {', '.join(paths)}.")
             return {"verified": False, "positions": 0, "first_mismatch": None, "images": paths}
-        done = flash(export, target, chosen, count, out)
+        done = flash(export, target, chosen, positions, out, quick)
     summary = devices.report(out, done.verification, done.where, junit)
     backend = devices.backend_keys(done.info)
     return {"board": target.name, "ran_on": done.where, **backend, **summary}

@@ -15,6 +15,7 @@ from edgellm.verifier import check_backend, count_positions, verify
 @click.argument("folder", metavar="DIR", type=PATH)
 @port_option(required=True)
 @devices.positions_option()
+@devices.quick_option
 @devices.junit_option
 @devices.require_gpu_option
 @click.option(
@@ -39,6 +40,7 @@ def command(
     folder: Path,
     port: str,
     positions: int | None,
+    quick: bool,
     junit: Path | None,
     require_gpu: bool,
     baud: int,
@@ -47,12 +49,12 @@ def command(
     """Check that a running device computes the same bits as the simulator."""
     with devices.unverified_on_error(junit):
         export = load_export(folder)
-        count = count_positions(export, positions)
+        count_positions(export, positions)  # a wrong number fails before the port opens
         with attach_device(
             export, port, baud, Timing(give_up_s=timeout_s), identify=False
         ) as opened:
             device = opened.device
             check_backend(device.info, out, require_gpu)
-            result = verify(export, device, count, out)
+            result = verify(export, device, positions, out, quick)
     summary = devices.report(out, result, opened.where, junit)
     return {"board": device.info.board, **devices.backend_keys(device.info), **summary}

@@ -31,6 +31,11 @@ def struct_reader(grammar: Grammar, name: str) -> str:
     return _render("reader.c", grammar, name, selectors=selectors)
 
 
+def field_reporter(grammar: Grammar, name: str) -> str:
+    """For the firmware: defines `put_answer`, which reads the struct by its names."""
+    return _render("fields.h", grammar, name)
+
+
 def _render(file: str, grammar: Grammar, name: str, **values: object) -> str:
     type_name = partial(_type_name, name=name)
     return render(f"grammar/{file}", name=name, root=grammar.struct, type_name=type_name, **values)

@@ -18,7 +18,7 @@ FOLDER = "firmware"
 LINKER_SCRIPT = "firmware.ld"
 
 _TEMPLATES = resources.TEMPLATES / FOLDER
-_SERVER = ("frame.[ch]", "protocol.h", "server.[ch]", "commands*.[ch]", "terminal.[ch]")
+_SERVER = ("frame.[ch]", "protocol.h", "server.[ch]", "commands*.[ch]", "terminal.h")
 _RUNNER = ("main_hosted.c", "hosted/*.[ch]")
 
 
@@ -33,15 +33,8 @@ def firmware_files(
         weights_region=plan.weights_region,
         weights_section=f".rodata.{name}_weights",
     )
-    own = _copy(*_SERVER, *(_RUNNER if board.cpu.hosted else ("main_bare_metal.c",)))
-    own["served_model.h"] = _render(
-        "served_model.h",
-        name=name,
-        kernels=plan.kernels,
-        arenas=plan.arenas,
-        score_rows=plan.score_rows,
-        buffer_words=protocol.base_buffer_words(board.firmware_ram_bytes),
-    )
+    entry = _copy("terminal.c", *(_RUNNER if board.cpu.hosted else ("main_bare_metal.c",)))
+    own = server_files(name, board, plan) | entry
     _join(files, own, board)
     files["Makefile"] = _render(
         "Makefile",
@@ -54,6 +47,19 @@ def firmware_files(
         gcc_flags=target_flags(board.cpu, "gcc"),
     )
     return files
+
+
+def server_files(name: str, board: Board, plan: Plan) -> dict[str, str]:
+    """The device's end of the protocol. It needs the functions of port.h."""
+    served = _render(
+        "served_model.h",
+        name=name,
+        kernels=plan.kernels,
+        arenas=plan.arenas,
+        score_rows=plan.score_rows,
+        buffer_words=protocol.base_buffer_words(board.firmware_ram_bytes),
+    )
+    return _copy(*_SERVER) | {"served_model.h": served}
 
 
 def platform_files(
@@ -91,10 +97,11 @@ def image_name(cpu: Cpu) -> str:
 
 def firmware_sources(name: str, cpu: Cpu, firmware_names: Iterable[str]) -> list[str]:
     """What to compile, relative to the export, given the names in its `firmware` folder."""
+    own = sorted(f"{FOLDER}/{file}" for file in firmware_names if file.endswith((".c", ".S")))
     library = [f"src/{name}.c"] + ([] if cpu.hosted else [f"src/{name}_weights.c"])
-    return library + sorted(
-        f"{FOLDER}/{file}" for file in firmware_names if file.endswith((".c", ".S"))
-    )
+    if f"{FOLDER}/commands_jobs.c" in own:  # an export of 0.1.0 has neither
+        library.append(f"src/{name}_self_test.c")
+    return library + own
 
 
 def firmware_flags(cpu: Cpu) -> list[str]:

@@ -8,7 +8,9 @@ from typing import Any
 
 from edgellm._version import __version__
 from edgellm.bundle import blob
+from edgellm.codegen.app_server import app_server_files
 from edgellm.codegen.cuda import cuda_files, plan_gpu_memory
+from edgellm.codegen.golden import golden_checksums
 from edgellm.codegen.memory_map import MemoryMap, scratch_of
 from edgellm.codegen.render import TEMPLATES, render
 from edgellm.codegen.runtime import runtime_files
@@ -18,7 +20,7 @@ from edgellm.graph.numerics import KEY_BLOCK
 from edgellm.graph.ops import Embed, Op
 from edgellm.planner.placement import Placement, state_of
 from edgellm.planner.programs import JOB_BYTES, REDUCTION, REDUCTION_BYTES, kept_of
-from edgellm.planner.shapes import WORD
+from edgellm.planner.shapes import WORD, Shapes
 from edgellm.simulator.sampling import RECENT_TOKENS
 from edgellm.targets.kernels.layout import Bytes
 
@@ -40,6 +42,7 @@ def library_files(name: str, model_id: str, placement: Placement, weights: Bytes
         "context": plan.context,
         "prefix_tokens": len(graph.prefix),
         "endless": graph.endless,
+        "causal": graph.causal,
         "vocab_size": graph.vocab_size,
         "hidden_size": graph.hidden.width,
         "chunk": plan.chunk,
@@ -56,12 +59,15 @@ def library_files(name: str, model_id: str, placement: Placement, weights: Bytes
         f"include/{name}.h": render("model.h", **values),
         **{f"src/runtime/{file}": text for file, text in runtime.items()},
         **sources,  # with the model's own el_config.h
+        f"src/{name}_self_test.c": render(
+            "self_test.c", **values, golden=golden_checksums(placement)
+        ),
         f"src/{name}_weights.c": render("weights.c", **values),
         **{file: render(file, **values) for file in ("CMakeLists.txt", "Makefile", "README.md")},
     }
     for addon in request.addons:
         files |= addon.files
-    return files
+    return files | app_server_files(placement, values)
 
 
 def _model_source(
@@ -151,10 +157,9 @@ def _prefix_rows(placement: Placement, memory: MemoryMap) -> Iterator[dict[str, 
             yield {"from": at[kept_of(state.name)], "to": at[state.name], "words": str(words)}
 
 
-def _rewind(placement: Placement) -> tuple[int, int]:
+def cursor_rewind(shapes: Shapes) -> tuple[int, int]:
     """How far an endless run's cursor can go back without moving any slot, and from where."""
-    graph, shapes = placement.graph, placement.feeding.shapes
-    if not graph.endless:
+    if not (graph := shapes.graph).endless:
         return 0, 0
     rings = [shapes.cache(state).blocks for state in graph.state if state.kind == "ring"]
     period = KEY_BLOCK * math.lcm(*rings)
@@ -175,7 +180,7 @@ def _defines(
     magic, version, _, crc, *digest = (f"{word:#010x}u" for word in header)
     writers = [index + 1 for index, op in enumerate(graph.ops) if op.state]
     arenas = range(len(placement.plan.arenas))
-    rewind, rewind_from = _rewind(placement)
+    rewind, rewind_from = cursor_rewind(placement.feeding.shapes)
     defines = {
         "EL_BLOB_MAGIC": magic,
         "EL_BLOB_VERSION": version,

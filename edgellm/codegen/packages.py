@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from edgellm.bundle import TOKENIZER_ADDON
+from edgellm.codegen import app_server
 from edgellm.codegen.render import render
 from edgellm.errors import InputError
 from edgellm.planner.placement import Placement
@@ -90,11 +91,13 @@ def _flat_library(
     files[f"src/{values['name']}_weights.c"] = render(
         "packages/weights_array.c", rows=",\n".join(",".join(map(str, r)) for r in rows), **values
     )
-    manifest, example = {
-        "arduino": ("library.properties", "examples/Generate/Generate.ino"),
-        "platformio": ("library.json", "examples/generate/main.cpp"),
+    files[f"src/{values['name']}_verify.c"] = library[app_server.source_path(values["name"])]
+    manifest, example, verifying = {
+        "arduino": ("library.properties", "Generate/Generate.ino", "Verify/Verify.ino"),
+        "platformio": ("library.json", "generate/main.cpp", "verify/main.cpp"),
     }[package]
     return files | {
         manifest: render(f"packages/{manifest}", **values),
-        example: render("packages/sketch", **values),
+        f"examples/{example}": render("packages/sketch", **values),
+        f"examples/{verifying}": render(f"{app_server.FOLDER}/sketch", **values),
     }

@@ -1,6 +1,6 @@
 """Constrained output as an optional part of an export's library."""
 
-from edgellm.codegen.answer_struct import struct_declarations, struct_reader
+from edgellm.codegen.answer_struct import field_reporter, struct_declarations, struct_reader
 from edgellm.codegen.render import render
 from edgellm.grammar import Grammar
 from edgellm.grammar.layout import CType, answer_bytes
@@ -30,7 +30,10 @@ def schema_addon(name: str, grammar: Grammar) -> Addon:
         code_bytes=_BASE_CODE_BYTES + sum(map(_reader_bytes, root.parts())),
         stack_bytes=_BASE_STACK_BYTES + _LEVEL_STACK_BYTES * _depth(root),
         firmware_ram_bytes=answer_bytes(root) + 4 * grammar.max_tokens + 16,
-        files={f"src/{reader}": struct_reader(grammar, name)},
+        files={
+            f"src/{reader}": struct_reader(grammar, name),
+            "firmware/answer_fields.h": field_reporter(grammar, name),
+        },
     )
 
 

@@ -30,6 +30,10 @@ class DamagedWeightsError(MismatchError):
     """The weights on the device are not the ones that its firmware was built with."""
 
 
+class RefusedError(LinkError):
+    """The link works, but the device is not in the state that its own answers led to."""
+
+
 @dataclass(frozen=True)
 class Health:
     stack_bytes: int | None  # the most used since boot, by painting; None on a hosted board
@@ -68,7 +72,7 @@ class Device:
 
     def reset(self) -> None:
         self._fed, self._scored = [], None
-        self._call(Command.RESET)
+        self.request(Command.RESET)
 
     def feed(self, tokens: Tokens) -> None:
         ids = self._ids(tokens)
@@ -106,7 +110,7 @@ class Device:
             restarts = self._restarts
             words: list[int] = []
             while len(words) < struct_words + n_tokens and self._restarts == restarts:
-                if not (part := self._call(Command.READ_ANSWER, [len(words)]).tolist()):
+                if not (part := self.request(Command.READ_ANSWER, [len(words)]).tolist()):
                     break
                 words += part
             if self._restarts == restarts:  # or else the device has lost the answer
@@ -132,28 +136,29 @@ class Device:
         self._require(Command.ENCODE)
         if not self.can_encode(text, system or ""):
             raise InputError("The text is too long for one request. Tokenize it on the host.")
-        before, own = b"" if system is None else system.encode() + b"\0", text.encode()
-        data = np.frombuffer(before + own + bytes(-len(before + own) % 4), "<u4").tolist()
         ids: list[int] = []
         self._scored = None
         while True:
-            request = [kind, len(ids), len(before), len(own), *data]
-            count, *page = self._call(Command.ENCODE, request, 1).tolist()
+            request = [kind, len(ids), *text_arguments(text.encode(), system)]
+            count, *page = self.request(Command.ENCODE, request, 1).tolist()
             ids += page
             if len(ids) >= count or not page:
                 return ids
 
     def decode(self, tokens: Tokens) -> str:
         """The text that the device's own decoder gives for a few tokens."""
-        words = self._call(Command.DECODE, self._ids(tokens), 1)
+        words = self.request(Command.DECODE, self._ids(tokens), 1)
         return words[1:].astype("<u4").tobytes()[: words[0]].decode(errors="backslashreplace")
 
     def checksum(self) -> int:
         return int(self._read_head(Command.CHECKSUM, [], 1)[0])
 
     def logits(self) -> NDArray[np.int32]:
-        ids = _batches(range(self.info.vocab_size), self.info.buffer_words)
-        rows = [self._read_head(Command.LOGITS, [part[0], len(part)], len(part)) for part in ids]
+        return self.logits_of(range(self.info.vocab_size))
+
+    def logits_of(self, ids: range) -> NDArray[np.int32]:
+        parts = _batches(ids, self.info.buffer_words)
+        rows = [self._read_head(Command.LOGITS, [part[0], len(part)], len(part)) for part in parts]
         return np.concatenate(rows).view(np.int32)
 
     def logprobs(self, tokens: Tokens) -> NDArray[np.int32]:
@@ -183,25 +188,35 @@ class Device:
                 f"The device scores {self.info.score_rows} tokens at most, and these are "
                 f"{len(ids)} in {len(parts)} parts. Export with a larger --score-rows."
             )
-        self._call(Command.SCORE, words)
+        self.request(Command.SCORE, words)
         self._scored = words
 
     def score_hidden(self, row: int) -> tuple[NDArray[np.int32], int]:
-        words = self._call(Command.SCORE_HIDDEN, [row]).view(np.int32)
+        words = self.request(Command.SCORE_HIDDEN, [row]).view(np.int32)
         return words[1:], int(words[0])
 
     def score_logprobs(self, row: int, tokens: Tokens) -> NDArray[np.int32]:
         batches = _batches(self._ids(tokens), self._half_buffer)
-        rows = [self._call(Command.SCORE_LOGPROBS, [row, *ids], len(ids)) for ids in batches]
+        rows = [self.request(Command.SCORE_LOGPROBS, [row, *ids], len(ids)) for ids in batches]
         return np.concatenate([np.empty(0, np.uint32), *rows]).view(np.int32)
 
     def check_weights(self) -> None:
         """Raises DamagedWeightsError unless the device finds their CRC right."""
         silent_s = self.info.weights_bytes / _SLOWEST_CHECK_BYTES_PER_S
-        self._call(Command.CHECK_WEIGHTS, silent_s=silent_s)
+        self.request(Command.CHECK_WEIGHTS, silent_s=silent_s)
+
+    def expect(
+        self, fed: Sequence[int], after_reset: bool = False, scored: Sequence[int] = ()
+    ) -> None:
+        """Records what a `request` has done to the sequence, for a replay after a restart."""
+        self._fed, self._scored = [*(() if after_reset else self._fed), *fed], list(scored) or None
+
+    @property
+    def restarts(self) -> int:
+        return self._restarts
 
     def health(self) -> Health:
-        stack_bytes, dropped, rejected = self._call(Command.HEALTH, n_results=3)[:3].tolist()
+        stack_bytes, dropped, rejected = self.request(Command.HEALTH, n_results=3)[:3].tolist()
         return Health(stack_bytes or None, dropped, rejected, self._link.retries, self._restarts)
 
     @property
@@ -235,7 +250,7 @@ class Device:
         return int(words[0]), bool(words[1])
 
     def _advance(self, command: Command, ids: Sequence[int], n_results: int = 0) -> list[int]:
-        results = self._call(command, [self.position, *ids], n_results)
+        results = self.request(command, [self.position, *ids], n_results)
         self._fed += ids
         self._scored = None
         return list(results.tolist())
@@ -243,7 +258,7 @@ class Device:
     def _read_head(
         self, command: Command, arguments: Sequence[int], n_results: int
     ) -> NDArray[np.uint32]:
-        results = self._call(command, [self.position, *arguments], n_results)
+        results = self.request(command, [self.position, *arguments], n_results)
         self._scored = None
         return results
 
@@ -259,13 +274,18 @@ class Device:
                 f"Export the model {remedy}, and flash it again."
             )
 
-    def _call(
+    def request(
         self,
         command: Command,
         arguments: Sequence[int] = (),
         n_results: int = 0,
         silent_s: float = 0.0,
     ) -> NDArray[np.uint32]:
+        """One command of docs/protocol.md. Tell `expect` of any tokens that it feeds."""
+        return self._results(command, self.exchange(command, arguments, silent_s), n_results)
+
+    def exchange(self, command: Command, arguments: Sequence[int], silent_s: float = 0.0) -> Reply:
+        """The same, but a refusal is left in the reply's status."""
         self._require(command)
         if not all(0 <= word < 2**32 for word in arguments):
             raise InputError(f"{command.name} takes numbers from 0 to 2^32 - 1. Check its values.")
@@ -283,7 +303,7 @@ class Device:
                 continue
             self._in_step = True
             self.ticks += reply.ticks
-            return self._results(command, reply, n_results)
+            return reply
         raise LinkError(
             f"The device restarted {_MAX_RESTARTS + 1} times during one request. "
             "Check its power supply, and any watchdog."
@@ -349,7 +369,16 @@ class Device:
                 return InputError(f"This export cannot do {command.name}. Check its options.")
         self._in_step = False
         name = Status(status).name if status in list(Status) else status
-        return LinkError(f"The device refused {command.name} with status {name}. Reset it.")
+        return RefusedError(f"The device refused {command.name} with status {name}. Reset it.")
+
+
+def as_words(data: bytes) -> list[int]:
+    return list(np.frombuffer(data + bytes(-len(data) % 4), "<u4").tolist())
+
+
+def text_arguments(text: bytes, system: str | None = None) -> list[int]:
+    before = b"" if system is None else system.encode() + b"\0"
+    return [len(before), len(text), *as_words(before + text)]
 
 
 def _pack(words: Sequence[int]) -> bytes:

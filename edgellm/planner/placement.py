@@ -197,6 +197,6 @@ def _place_state(
 def _firmware_ram_bytes(graph: Graph, request: Request) -> int:
     """The server's buffer grows to hold a word per step, a packed input or a hidden row."""
     base, rows = request.board.firmware_ram_bytes, request.score_rows
-    words = 1 + max(len(graph.ops), *((2 + 2 * rows, graph.hidden.width) if rows else (0,)))
+    words = 1 + max(len(graph.ops), *((2 + 2 * rows, 3 + graph.hidden.width) if rows else (0,)))
     addons = sum(addon.firmware_ram_bytes for addon in request.addons)
     return base + addons + WORD * max(words - protocol.base_buffer_words(base), 0)

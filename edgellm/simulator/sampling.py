@@ -67,30 +67,35 @@ class Sampler:
         """`position` counts the tokens fed, `fed` ends with the recent ones, and `exp2` is the
         export's table of that name.
         """
+        order, running = self.shares(logits, n_tokens, exp2, fed)
+        draw = int(running[-1]) * _random(self.seed, position) >> 32
+        return int(order[np.searchsorted(running, draw, side="right")])
+
+    def shares(
+        self, logits: ArrayLike, n_tokens: int, exp2: ArrayLike, fed: Sequence[int] = ()
+    ) -> tuple[Ints, Ints]:
+        """The tokens in the order that a draw walks them, and the running sum of their weights."""
         row = np.asarray(logits)[:n_tokens].astype(np.int64)
-        temperature, top_k, top_p, seed, penalty = self.fixed()
+        temperature, top_k, top_p, _, penalty = self.fixed()
         if penalty > ONE:
             recent = [token for token in set(fed[-RECENT_TOKENS:]) if token < len(row)]
             factors = np.where(row[recent] > 0, (_WORD - 1) // penalty, penalty)
             row[recent] = np.maximum(row[recent] * factors >> 16, -INT32_MAX)
         if not temperature:
-            return int(row.argmax())
+            return np.array([row.argmax()]), np.ones(1, np.int64)
         depths, _, weights = _softmax_weights(row, temperature, exp2)
         order = _best(row, top_k or MAX_TOP_K)
         if not top_k:  # the tokens outside the best follow in id order
             order = np.concatenate([order, np.delete(np.arange(len(row)), order)])
         running = np.cumsum(weights[order])
-        total = int(running[-1])
         if top_p < ONE:
-            limit = (total >> 16) * top_p
+            limit = (int(running[-1]) >> 16) * top_p
             if (last := int(np.searchsorted(running, limit))) < MAX_TOP_K:
-                total = int(running[last])
-            else:  # past the best, the nucleus grows by whole buckets
-                depth = next(d for d in range(_DEPTH) if weights[depths <= d].sum() >= limit)
-                running = np.cumsum(np.where(depths <= depth, weights, 0)[order])
-                total = int(running[-1])
-        draw = total * _random(seed, position) >> 32
-        return int(order[np.searchsorted(running, draw, side="right")])
+                return order[: last + 1], running[: last + 1]
+            # Past the best, the nucleus grows by whole buckets.
+            depth = next(d for d in range(_DEPTH) if weights[depths <= d].sum() >= limit)
+            running = np.cumsum(np.where(depths <= depth, weights, 0)[order])
+        return order, running
 
 
 def logprobs(logits: ArrayLike, tokens: ArrayLike, exp2: ArrayLike) -> Ints:
@@ -131,3 +136,12 @@ def _random(seed: int, position: int) -> int:
     for added in (0, position, 0, 0):
         x = ((x ^ x >> 15) * 0x85EBCA6B + added) % _WORD
     return x ^ x >> 16
+
+
+def seed_for(random: int, position: int) -> int:
+    """The seed whose draw at the position is `random` / 2^32 of the total weight."""
+    x = random ^ random >> 16
+    for added in (0, 0, position, 0):
+        x = (x - added) * pow(0x85EBCA6B, -1, _WORD) % _WORD
+        x ^= x >> 15 ^ x >> 30
+    return (x - 0x7F4A7C15) * pow(0x9E3779B1, -1, _WORD) % _WORD

@@ -42,6 +42,15 @@ class Command(IntEnum):
     DECODE = 17
     ANSWER = 20
     READ_ANSWER = 21
+    STEERED_ANSWER = 22
+    READ_FIELDS = 23
+    GENERATE = 24
+    SLICED = 25
+    FEED_TEXT = 26
+    GENERATE_TEXT = 27
+    MISUSE = 28
+    SELF_TEST = 29
+    SCRAMBLE = 30
 
 
 class Encoding(IntEnum):
@@ -78,6 +87,8 @@ class Status(IntEnum):
     TEXT = -11
     PROCESSOR = -12
     GPU = -13
+    SCRATCH = -14
+    SELF_TEST = -15
     NO_SESSION = -64
     UNKNOWN_COMMAND = -65
     MALFORMED = -66

@@ -1,21 +1,13 @@
 """Checks a device against the simulator, and times it."""
 
-from edgellm.verifier.checks import (
-    DEFAULT_POSITIONS,
-    Mismatch,
-    Verification,
-    check_backend,
-    count_positions,
-    simulate,
-    verify,
-)
+from edgellm.verifier.checks import QUICK_POSITIONS, check_backend, count_positions, verify
+from edgellm.verifier.result import Mismatch, Verification
 
 __all__ = [
-    "DEFAULT_POSITIONS",
+    "QUICK_POSITIONS",
     "Mismatch",
     "Verification",
     "check_backend",
     "count_positions",
-    "simulate",
     "verify",
 ]

@@ -7,7 +7,8 @@ from edgellm.device.loaders import FlashOptions
 from edgellm.progress import Progress
 from edgellm.session.opener import BoardName, load_device
 from edgellm.targets.protocol import Info
-from edgellm.verifier.checks import Verification, check_backend, count_positions, verify
+from edgellm.verifier.checks import check_backend, count_positions, verify
+from edgellm.verifier.result import Verification
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,12 @@ def flash(
     options: FlashOptions,
     positions: int | None,
     progress: Progress,
+    quick: bool = False,
 ) -> Flashed:
-    count = count_positions(export, positions)
+    count_positions(export, positions)  # a wrong number fails before any work
     with load_device(export, board, options, progress, identify=False) as opened:
         check_backend(opened.device.info, progress, options.require_gpu)
-        result = verify(opened.export, opened.device, count, progress)
+        result = verify(opened.export, opened.device, positions, progress, quick)
         if result.verified:
             opened.keep(progress)
         return Flashed(opened.where, opened.device.info, result)

@@ -18,11 +18,13 @@ enum {
     EDGELLM_ERROR_TOKEN = -6,      /* a token id is outside the vocabulary */
     EDGELLM_ERROR_FULL = -7,       /* the tokens do not fit the context; reset, or feed fewer */
     EDGELLM_ERROR_EMPTY = -8,      /* nothing has been fed or scored, so there is no result */
-    EDGELLM_ERROR_BUSY = -9,       /* a job is under way; finish it with step, or reset */
+    EDGELLM_ERROR_BUSY = -9,       /* a job is under way, or this is a call from an observer */
     EDGELLM_ERROR_UNSUPPORTED = -10, /* the export was made without this feature */
     EDGELLM_ERROR_TEXT = -11,      /* the text is not UTF-8, or passes a limit of the tokenizer */
     EDGELLM_ERROR_PROCESSOR = -12, /* from init, before any other: it lacks the kernels' instructions */
-    EDGELLM_ERROR_GPU = -13        /* there is no usable GPU, or the one in use has failed */
+    EDGELLM_ERROR_GPU = -13,       /* there is no usable GPU, or the one in use has failed */
+    EDGELLM_ERROR_SCRATCH = -14,   /* another model has used the scratch of an open job; reset */
+    EDGELLM_ERROR_SELF_TEST = -15  /* this build does not compute the golden checksums */
 };
 
 #define EDGELLM_ALIGNMENT 16
@@ -70,7 +72,8 @@ typedef int (*edgellm_token_callback)(void *user, uint32_t token);
  * stop. */
 typedef int (*edgellm_text_callback)(void *user, const char *text, size_t size);
 
-/* Called each time a step of the model has finished. */
+/* Called each time a step of the model has finished. From here, a call that would run the model
+ * or reset it gives EDGELLM_ERROR_BUSY. */
 typedef void (*edgellm_observer)(void *user, uint32_t step);
 
 /* A thread pool's entry: call task(job, first, end) on ranges that together cover 0 to count

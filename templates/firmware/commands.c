@@ -32,13 +32,22 @@ static const command_row rows[] = {
     {command_logprobs, COMMAND_LOGPROBS, 2, AT_POSITION},
     {command_trace, COMMAND_TRACE, 2, AT_POSITION},
     {command_profile, COMMAND_PROFILE, 2, AT_POSITION},
+    {command_generate, COMMAND_GENERATE, 8, AT_POSITION},
+    {command_sliced, COMMAND_SLICED, 5, AT_POSITION},
+    {command_misuse, COMMAND_MISUSE, 0, NEEDS_MODEL},
+    {command_scramble, COMMAND_SCRAMBLE, 1, NEEDS_MODEL},
+    {command_self_test, COMMAND_SELF_TEST, 1, NEEDS_MODEL},
 #if MODEL_HAS_TEXT
+    {command_feed_text, COMMAND_FEED_TEXT, 4, AT_POSITION},
+    {command_generate_text, COMMAND_GENERATE_TEXT, 9, AT_POSITION},
     {command_encode, COMMAND_ENCODE, 4, NEEDS_MODEL},
     {command_decode, COMMAND_DECODE, 0, NEEDS_MODEL},
 #endif
 #if MODEL_HAS_SCHEMA
     {command_answer, COMMAND_ANSWER, 6, AT_POSITION},
     {command_read_answer, COMMAND_READ_ANSWER, 1, NEEDS_MODEL},
+    {command_steered_answer, COMMAND_STEERED_ANSWER, 7, AT_POSITION},
+    {command_read_fields, COMMAND_READ_FIELDS, 1, NEEDS_MODEL},
 #endif
 #if MODEL_CONSTANT(SCORE_ROWS) > 0
     {command_score, COMMAND_SCORE, 3, NEEDS_MODEL},
@@ -48,7 +57,7 @@ static const command_row rows[] = {
 };
 #define ROWS_END (rows + sizeof rows / sizeof rows[0])
 
-static MODEL(context) served;
+static MODEL(context) *served;
 static int start_status;
 
 #if MODEL_HAS_GPU
@@ -124,14 +133,15 @@ static void keep_alive(void *user, uint32_t step)
     server_keep_alive();
 }
 
-void commands_start(const void *weights, size_t weights_size, const edgellm_arena *arenas)
+void commands_start(MODEL(context) *model, int status)
 {
-    start_status = MODEL(init)(&served, weights, weights_size, arenas);
+    served = model;
+    start_status = status;
 }
 
 MODEL(context) *commands_model(void)
 {
-    return &served;
+    return served;
 }
 
 int commands_run(uint8_t command, int quiet, command_call *call)
@@ -151,13 +161,13 @@ int commands_run(uint8_t command, int quiet, command_call *call)
         if (start_status != EDGELLM_OK) {
             return start_status;
         }
-        if (row->conditions == AT_POSITION && call->words[0] != MODEL(position)(&served)) {
+        if (row->conditions == AT_POSITION && call->words[0] != MODEL(position)(served)) {
             return STATUS_POSITION;
         }
-        WATCH(&served, quiet ? NULL : keep_alive, NULL);
+        WATCH(served, quiet ? NULL : keep_alive, NULL);
     }
     start = port_ticks();
-    status = row->handler(&served, call);
+    status = row->handler(served, call);
     call->ticks = server_ticks_since(start);
     return status;
 }

@@ -21,7 +21,8 @@ typedef struct {
 /* Returns the reply's status. */
 typedef int command_handler(MODEL(context) *model, command_call *call);
 
-void commands_start(const void *weights, size_t weights_size, const edgellm_arena *arenas);
+/* `status` is what the model's init returned. */
+void commands_start(MODEL(context) *model, int status);
 
 /* The model that the commands work on. */
 MODEL(context) *commands_model(void);
@@ -35,13 +36,23 @@ void commands_set_backend(const char *text);
 int commands_run(uint8_t command, int quiet, command_call *call);
 
 /* commands_answer.c */
-command_handler command_answer, command_read_answer;
+command_handler command_answer, command_read_answer, command_steered_answer, command_read_fields;
 #if MODEL_HAS_SCHEMA
 MODEL(answer) *commands_answer(void); /* where the latest answer is kept */
 #endif
 
+/* commands_jobs.c */
+command_handler command_generate, command_sliced, command_self_test;
+
+/* commands_misuse.c */
+command_handler command_misuse, command_scramble;
+
 /* commands_model.c */
 edgellm_sampler command_sampler(const uint32_t *words);
+/* Null for a sampler of five zero words, as an application would pass. */
+const edgellm_sampler *command_sampler_or_null(const edgellm_sampler *sampler);
+/* Returns zero unless the words are a mask, a number of parts, their lengths and their tokens. */
+int command_packed(const uint32_t *words, uint32_t n_words, edgellm_packed *packed);
 command_handler command_check_weights, command_reset, command_feed, command_sample,
     command_checksum, command_logits, command_logprobs;
 command_handler command_score, command_score_hidden, command_score_logprobs;
@@ -50,6 +61,6 @@ command_handler command_score, command_score_hidden, command_score_logprobs;
 command_handler command_trace, command_profile;
 
 /* commands_text.c */
-command_handler command_encode, command_decode;
+command_handler command_encode, command_decode, command_feed_text, command_generate_text;
 
 #endif

@@ -38,6 +38,64 @@ int command_answer(MODEL(context) *model, command_call *call)
     return result < 0 ? result : EDGELLM_OK;
 }
 
+typedef struct {
+    edgellm_sampler sampler;
+    const uint32_t *seeds, *end;
+    uint32_t halt_after;
+} steering;
+
+/* A new seed for each token lets the host choose the answer, and so reach every value. */
+static int steer(void *user, uint32_t token)
+{
+    steering *wheel = (steering *)user;
+    keep_token(NULL, token);
+    if (wheel->seeds < wheel->end) {
+        wheel->sampler.seed = *wheel->seeds++;
+    }
+    return latest.n_tokens == wheel->halt_after;
+}
+
+int command_steered_answer(MODEL(context) *model, command_call *call)
+{
+    uint32_t *words = call->words;
+    steering wheel = {command_sampler(words + 1), words + 7, words + call->n_arguments, words[6]};
+    for (size_t i = 0; i < sizeof latest.answer; i++) {
+        ((uint8_t *)&latest.answer)[i] = 0xA5u; /* an application's struct may hold anything */
+    }
+    latest.n_tokens = 0u;
+    words[0] = (uint32_t)MODEL(generate_answer)(model, command_sampler_or_null(&wheel.sampler),
+        &latest.answer, wheel.halt_after ? steer : NULL, &wheel);
+    words[1] = MODEL(position)(model);
+    words[2] = latest.n_tokens;
+    call->n_results = 3u;
+    return EDGELLM_OK;
+}
+
+/* A page of the words that answer_fields.h reports. */
+typedef struct {
+    command_call *call;
+    uint32_t to_skip;
+} field_list;
+
+static void put_word(field_list *list, uint32_t word)
+{
+    if (list->to_skip > 0u) {
+        list->to_skip--;
+    } else if (list->call->n_results < COMMAND_MOST_WORDS) {
+        list->call->words[list->call->n_results++] = word;
+    }
+}
+
+#include "answer_fields.h"
+
+int command_read_fields(MODEL(context) *model, command_call *call)
+{
+    field_list list = {call, call->words[0]};
+    (void)model;
+    put_answer(&list, &latest.answer);
+    return EDGELLM_OK;
+}
+
 int command_read_answer(MODEL(context) *model, command_call *call)
 {
     const uint32_t end = ANSWER_WORDS + latest.n_tokens;

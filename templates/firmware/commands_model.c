@@ -26,6 +26,13 @@ edgellm_sampler command_sampler(const uint32_t *words)
     return sampler;
 }
 
+const edgellm_sampler *command_sampler_or_null(const edgellm_sampler *sampler)
+{
+    const uint32_t any = sampler->temperature | sampler->top_k | sampler->top_p | sampler->seed |
+                         sampler->repetition_penalty;
+    return any ? sampler : NULL;
+}
+
 int command_sample(MODEL(context) *model, command_call *call)
 {
     uint32_t *words = call->words;
@@ -79,24 +86,32 @@ int command_logprobs(MODEL(context) *model, command_call *call)
 
 #if MODEL_CONSTANT(SCORE_ROWS) > 0
 
+int command_packed(const uint32_t *words, uint32_t n_words, edgellm_packed *packed)
+{
+    uint32_t unclaimed = n_words - 2u;
+    if (n_words < 2u) {
+        return 0;
+    }
+    packed->mask = words[0];
+    packed->n_parts = words[1];
+    packed->lengths = words + 2;
+    /* The library trusts the lengths, so they must describe exactly the words that came. */
+    for (uint32_t part = 0; part < packed->n_parts; part++) {
+        if (unclaimed == 0u || packed->lengths[part] >= unclaimed) {
+            return 0;
+        }
+        unclaimed -= 1u + packed->lengths[part];
+    }
+    packed->tokens = packed->lengths + packed->n_parts;
+    return unclaimed == 0u;
+}
+
 int command_score(MODEL(context) *model, command_call *call)
 {
     edgellm_packed packed;
-    uint32_t unclaimed = call->n_arguments - 2u;
-    packed.mask = call->words[0];
-    packed.n_parts = call->words[1];
-    packed.lengths = call->words + 2;
-    /* The library trusts the lengths, so they must describe exactly the words that came. */
-    for (uint32_t part = 0; part < packed.n_parts; part++) {
-        if (unclaimed == 0u || packed.lengths[part] >= unclaimed) {
-            return STATUS_MALFORMED;
-        }
-        unclaimed -= 1u + packed.lengths[part];
-    }
-    if (unclaimed != 0u) {
+    if (!command_packed(call->words, call->n_arguments, &packed)) {
         return STATUS_MALFORMED;
     }
-    packed.tokens = packed.lengths + packed.n_parts;
     return MODEL(score)(model, &packed);
 }
 

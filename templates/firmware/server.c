@@ -22,15 +22,23 @@ static size_t assembled_size, result_size;
 static uint64_t next_keep_alive;
 static uint32_t keep_alive_ticks, reading_ticks;
 
-void server_start(const void *weights, size_t weights_size, const edgellm_arena *arenas)
+void server_attach(MODEL(context) *model, int status)
 {
     if (port_clock().tick_unit == PORT_TICKS_INSTRUCTIONS) {
         const uint64_t start = port_ticks();
         reading_ticks = (uint32_t)(port_ticks() - start);
     }
     keep_alive_ticks = port_clock().ticks_per_s / KEEP_ALIVES_PER_S;
-    commands_start(weights, weights_size, arenas);
+    commands_start(model, status);
 }
+
+#ifndef SERVER_IN_APPLICATION
+void server_start(const void *weights, size_t weights_size, const edgellm_arena *arenas)
+{
+    static MODEL(context) model;
+    server_attach(&model, MODEL(init)(&model, weights, weights_size, arenas));
+}
+#endif
 
 uint64_t server_ticks_since(uint64_t start)
 {
@@ -117,14 +125,14 @@ void server_receive(uint8_t byte)
 {
     frame_view frame;
     const frame_header *request = &frame.header;
-#if MODEL_HAS_TEXT
+#if MODEL_HAS_TEXT && !defined(SERVER_IN_APPLICATION)
     byte = terminal_receive(byte);
 #endif
     /* The device's own frames come back from a host that echoes. */
     if (!frame_read(&reader, byte, &frame) || request->kind >= KIND_REPLY) {
         return;
     }
-#if MODEL_HAS_TEXT
+#if MODEL_HAS_TEXT && !defined(SERVER_IN_APPLICATION)
     terminal_after_frame();
 #endif
     if (request->session == 0u

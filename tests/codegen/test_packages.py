@@ -8,8 +8,10 @@ import pytest
 import yaml
 
 from edgellm.codegen.packages import PACKAGES
+from edgellm.device.launch import serve
 from edgellm.errors import InputError
 from edgellm.session.simulated import SimulatedDevice
+from edgellm.verifier import verify
 from tests.support import models, needs
 from tests.support.devices import SMALL
 from tests.support.exports import quick_export, stories_export
@@ -18,7 +20,13 @@ ARDUINO_H = """
 #pragma once
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+inline unsigned long millis() { return clock() / 1000; }
+inline void yield() {}
 static struct Port {
+    int available() { return fflush(stdout) == 0; }
+    int read() { int byte = getchar(); if (byte < 0) exit(0); return byte; }
     void begin(long) {}
     explicit operator bool() { return true; }
     void write(const uint8_t *bytes, size_t count) { fwrite(bytes, 1, count, stdout); }
@@ -99,13 +107,17 @@ def run(*command, **options):
 def build_by_hand(library, folder):
     """As PlatformIO would: every source of the library, with `src` as the only include path."""
     write(folder, {"Arduino.h": ARDUINO_H, "core.cpp": ARDUINO_MAIN})
-    sources = [*library.glob("src/**/*.[cS]"), *library.glob("examples/*/main.cpp"), "core.cpp"]
+    sources = [
+        *library.glob("src/**/*.[cS]"),
+        *library.glob("examples/generate/main.cpp"),
+        "core.cpp",
+    ]
     flags = ["-Wall", "-Wextra", "-Werror", "-Wno-unused-variable", "-I.", f"-I{library}/src"]
     run(needs.tool("gcc"), *flags, *sources, "-lstdc++", "-o", "sketch", cwd=folder)
     return run(folder / "sketch")
 
 
-def test_arduino_builder_finds_the_library_and_builds_its_sketch(stories, story, tmp_path):
+def build_sketch(stories, sketch, tmp_path):
     core = {"cores/stub/Arduino.h": ARDUINO_H, "cores/stub/main.cpp": ARDUINO_MAIN}
     boards = "pc.name=PC\npc.build.core=stub\npc.build.board=PC\n"
     write(
@@ -118,9 +130,19 @@ def test_arduino_builder_finds_the_library_and_builds_its_sketch(stories, story,
         *("-hardware", tmp_path / "hardware", "-hardware", "/usr/share/arduino-builder"),
         *("-tools", tmp_path / "hardware", "-libraries", stories.path / "arduino"),
         *("-fqbn", "test:stub:pc", "-build-path", tmp_path / "build"),
-        stories.path / "arduino/story/examples/Generate/Generate.ino",
+        stories.path / f"arduino/story/examples/{sketch}/{sketch}.ino",
     )
-    assert run(tmp_path / "build" / "program") == story
+    return tmp_path / "build" / "program"
+
+
+def test_arduino_builder_finds_the_library_and_builds_its_sketch(stories, story, tmp_path):
+    assert run(build_sketch(stories, "Generate", tmp_path)) == story
+
+
+def test_the_verify_sketch_answers_the_whole_check(stories, tmp_path):
+    with serve([str(build_sketch(stories, "Verify", tmp_path))]) as device:
+        result = verify(stories, device)
+    assert (result.problem, result.not_covered) == (None, ())
 
 
 def test_the_platformio_library_stands_alone_and_says_how_it_was_tested(stories, story, tmp_path):

@@ -13,7 +13,7 @@ from edgellm.device.link import DeviceRestarted, Link
 from edgellm.device.ports import open_port
 from edgellm.errors import LinkError, MismatchError
 from edgellm.targets.protocol import Command, Frame, FrameReader, Kind, Status
-from edgellm.verifier import checks, verify
+from edgellm.verifier import sequence, verify
 from tests.support.devices import EAGER, Line, exported, host_program
 
 IMPATIENT = Timing(retry_s=0.01, give_up_s=0.3)
@@ -66,14 +66,14 @@ class Lossy(Line):
 
 @pytest.fixture
 def simulate_once(monkeypatch):
-    simulate, references = checks.simulate, {}
+    simulate, references = sequence.simulate, {}
 
     def remembered(export, positions, progress):
         if positions not in references:
             references[positions] = simulate(export, positions)
         return references[positions]
 
-    monkeypatch.setattr(checks, "simulate", remembered)
+    monkeypatch.setattr(sequence, "simulate", remembered)
 
 
 def outcomes_over_lossy_lines(export, program, seeds):
@@ -82,7 +82,7 @@ def outcomes_over_lossy_lines(export, program, seeds):
         with Lossy(program, seed, seen).running() as line:
             try:
                 with connect(line.port, timing=EAGER) as device:
-                    seen[verify(export, device, 4).failed or "verified"] += 1
+                    seen[verify(export, device, 4, quick=True).failed or "verified"] += 1
             except LinkError:
                 assert line.device_end is None, f"seed {seed} gave up on a line that works"
                 seen["link failure"] += 1

@@ -57,7 +57,7 @@ def test_every_text_feature_verifies_on_a_core_within_its_plan(chatty, tmp_path,
     export = export_again(chatty, board, tmp_path / "out", Options(context=100))
     with start_device(export, toolchain=toolchain) as device:
         result = verify(export, device, positions=4)
-        assert (result.problem, result.passed[-1]) == (None, "tokenizer")
+        assert result.problem is None and "tokenizer" in result.passed
         stack_bytes = export.plan.stack_bytes + export.board.firmware_stack_bytes
         assert device.health().stack_bytes < stack_bytes
         ticks = []

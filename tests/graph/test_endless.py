@@ -12,7 +12,7 @@ from edgellm.files import resources
 from edgellm.graph.endless import PINNED_TOKENS, make_endless
 from edgellm.importers import load_model
 from edgellm.lower import lower
-from edgellm.session.simulated import FloatModel
+from edgellm.session.simulated import FloatSession
 from edgellm.simulator.reference import FloatRun
 from edgellm.simulator.sampling import ONE, Sampler
 from edgellm.tokenizer import load_tokenizer
@@ -87,7 +87,7 @@ def test_the_position_may_pass_two_to_the_32(tmp_path):
 
 def test_perplexity_after_20000_tokens_is_that_of_just_after_the_first_wrap(tmp_path):
     export = stories_export(tmp_path / "out", "host", context=128, endless=True)
-    writer = FloatModel(lower(load_model(shared_file("stories260K.bin"))))
+    writer = FloatSession(lower(load_model(shared_file("stories260K.bin"))))
     writer.feed([1])
     story = [1, *writer.generate(Sampler(0.8, seed=1), 400)]
     library = Library(export, ["-O2"])

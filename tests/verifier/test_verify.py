@@ -77,7 +77,7 @@ def test_a_fault_that_does_not_repeat_blames_the_hardware(tmp_path):
     ("old", "new", "check", "op"),
     [
         (b"(model, &sampler,", b"(model, NULL,", "decode", "sample"),
-        (b"mask = call->words[0]", b"mask = 0u", "score", "score"),
+        (b"mask = words[0]", b"mask = 0u", "score", "score"),
     ],
 )
 def test_faults_in_sampling_and_scoring_are_found(tmp_path, old, new, check, op):
@@ -107,9 +107,13 @@ def test_an_endless_export_is_verified_past_the_wrap():
     export = exported("host", endless=True)
     result = verdict(export, export)
     assert (result.problem, result.positions) == (None, 80)
+    assert any("past every ring's wrap" in item for item in result.covered)
 
 
 def test_a_model_that_only_scores_is_verified_by_scoring():
     export = exported("host", models.FEATURES["non_causal"])
     result = verdict(export, export)
-    assert (result.problem, result.passed) == (None, ("firmware", "weights", "score"))
+    assert (result.problem, result.passed) == (
+        None,
+        ("firmware", "weights", "errors", "score", "self-test"),
+    )

@@ -52,7 +52,7 @@ int EL_API(checksum)(el_context *ctx, uint32_t *checksum)
 
 uint32_t EL_API(trace)(const el_context *ctx)
 {
-    if (!ctx || !ctx->weights || !ctx->busy) {
+    if (!ctx || !ctx->weights || ctx->busy != EL_RUNNING || !el_owns_scratch(ctx)) {
         return 0;
     }
     el_job *job = el_job_of(ctx);

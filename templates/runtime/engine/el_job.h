@@ -9,6 +9,9 @@
 /* Smaller steps take less time than handing them to a thread pool. */
 #define EL_PARALLEL_COST 32768u
 
+/* A context's `busy`. A job is open from its begin to its end, and runs only inside step. */
+enum { EL_IDLE, EL_OPEN, EL_RUNNING };
+
 typedef struct el_job el_job;
 
 /* Takes the logits as they stream from the head. `done` returns nonzero to see them again. */
@@ -18,6 +21,7 @@ typedef struct {
 } el_sink;
 
 struct el_job {
+    const void *owner; /* first, so that any model which shares the scratch overwrites it */
     el_pass pass;
     int (*advance)(el_context *ctx, el_job *job); /* returns nonzero when the job has ended */
     const el_step *steps;
@@ -46,6 +50,28 @@ EL_STATIC_ASSERT(the_job_fits, sizeof(el_job) <= EL_JOB_BYTES);
 static inline el_job *el_job_of(const el_context *ctx)
 {
     return (el_job *)(void *)ctx->arenas[0];
+}
+
+/* A context is known by its state arena, so the struct itself may move. */
+static inline void el_claim_scratch(el_context *ctx)
+{
+    el_job_of(ctx)->owner = ctx->arenas[1];
+    ctx->scored_rows = 0;
+}
+
+static inline int el_owns_scratch(const el_context *ctx)
+{
+    return el_job_of(ctx)->owner == ctx->arenas[1];
+}
+
+/* Returns zero if the observer ran another model in the job's scratch. */
+static inline int el_observe(const el_context *ctx, uint32_t step)
+{
+    if (!ctx->observer) {
+        return 1;
+    }
+    ctx->observer(ctx->observer_user, step);
+    return el_owns_scratch(ctx);
 }
 
 static inline int el_check_idle(const el_context *ctx)
@@ -79,8 +105,8 @@ static el_job *el_open_job(el_context *ctx, int (*advance)(el_context *, el_job 
     job->steps = el_steps;
     job->step = step;
     job->unit = 0;
-    ctx->busy = 1;
-    ctx->scored_rows = 0;
+    ctx->busy = EL_OPEN;
+    el_claim_scratch(ctx);
     return job;
 }
 
@@ -161,8 +187,8 @@ static int el_run_steps(const el_context *ctx, el_job *job, uint32_t end)
         if (step->op->finish) {
             step->op->finish(step->params, pass);
         }
-        if (ctx->observer) {
-            ctx->observer(ctx->observer_user, job->step);
+        if (!el_observe(ctx, job->step)) {
+            return 0;
         }
     }
     return 1;
@@ -173,11 +199,23 @@ int EL_API(step)(el_context *ctx, uint32_t budget)
     if (!ctx || !ctx->weights) {
         return EDGELLM_ERROR_ARGUMENT;
     }
+    if (ctx->busy == EL_RUNNING) {
+        return EDGELLM_ERROR_BUSY;
+    }
     if (ctx->busy) {
         el_job *job = el_job_of(ctx);
-        job->budget = budget;
-        job->worked = 0;
-        ctx->busy = !job->advance(ctx, job);
+        int ended = 0;
+        if (el_owns_scratch(ctx)) {
+            job->budget = budget;
+            job->worked = 0;
+            ctx->busy = EL_RUNNING;
+            ended = job->advance(ctx, job);
+            ctx->busy = EL_OPEN;
+        }
+        if (!el_owns_scratch(ctx)) {
+            return EDGELLM_ERROR_SCRATCH;
+        }
+        ctx->busy = ended ? EL_IDLE : EL_OPEN;
     }
     return EL_GPU_FAILED(ctx) ? EDGELLM_ERROR_GPU : ctx->busy ? EDGELLM_PENDING : EDGELLM_OK;
 }

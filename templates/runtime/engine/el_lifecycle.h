@@ -56,6 +56,7 @@ int EL_API(init)(el_context *ctx, const void *weights, size_t weights_size,
     }
     ctx->observer = NULL;
     ctx->parallel = NULL;
+    ctx->busy = EL_IDLE;
 #ifdef EL_GPU_H
     ctx->gpu = NULL;
 #endif
@@ -88,6 +89,9 @@ int EL_API(reset)(el_context *ctx)
 {
     if (!ctx || !ctx->weights) {
         return EDGELLM_ERROR_ARGUMENT;
+    }
+    if (ctx->busy == EL_RUNNING) {
+        return EDGELLM_ERROR_BUSY;
     }
     ctx->position = ctx->cursor = EL_PREFIX_TOKENS;
     ctx->scored_rows = ctx->busy = 0;

@@ -46,10 +46,10 @@ int EL_API(score)(el_context *ctx, const edgellm_packed *packed)
 static int el_check_scored(const el_context *ctx, uint32_t row)
 {
     const int status = el_check_idle(ctx);
-    if (status || row < ctx->scored_rows) {
-        return status;
+    if (status || !ctx->scored_rows || !el_owns_scratch(ctx)) {
+        return status ? status : EDGELLM_ERROR_EMPTY;
     }
-    return ctx->scored_rows ? EDGELLM_ERROR_ARGUMENT : EDGELLM_ERROR_EMPTY;
+    return row < ctx->scored_rows ? EDGELLM_OK : EDGELLM_ERROR_ARGUMENT;
 }
 
 int EL_API(score_hidden)(const el_context *ctx, uint32_t row, int32_t *mantissas, int32_t *exponent)

@@ -74,10 +74,7 @@ static int el_advance_head(el_context *ctx, el_job *job)
         }
         job->next_id = job->first_id;
     } while (job->sink->done && job->sink->done(job));
-    if (ctx->observer) {
-        ctx->observer(ctx->observer_user, job->step);
-    }
-    return 1;
+    return el_observe(ctx, job->step);
 }
 
 static inline int el_check_fed(const el_context *ctx)

@@ -18,10 +18,11 @@ static int el_offload_steps(const el_context *ctx, el_job *job, uint32_t end)
         if (gpu->failure) {
             return 0;
         }
-        if (ctx->observer) {
-            ctx->observer(ctx->observer_user, job->step);
-        } else if (gpu->heartbeat) {
+        if (!ctx->observer && gpu->heartbeat) {
             gpu->heartbeat(gpu->heartbeat_user, stop - 1u);
+        }
+        if (!el_observe(ctx, job->step) || !el_owns_scratch(ctx)) {
+            return 0;
         }
         job->step = stop;
     }

@@ -47,6 +47,9 @@ static int el_write_json(el_context *ctx, const edgellm_sampler *sampler, EL_API
             int32_t logprob;
             token = el_choose(ctx, sampler, el_options_at(grammar, &spot), &logprob);
             EL_IF_GPU(ctx, if (ctx->gpu->failure) return EDGELLM_ERROR_GPU);
+            if (!token) {
+                return EDGELLM_ERROR_SCRATCH;
+            }
             answer->logprob = el_max(answer->logprob, -INT32_MAX - logprob) + logprob;
         }
         if (el_token_kind(token) == EL_TOKEN_STOP) {

@@ -43,7 +43,8 @@ static void el_offer(const el_context *ctx, el_job *job, el_options options, el_
 }
 
 /* The context is idle and fed, and the sampler is valid. Also gives the log of the token's share
- * among the allowed and the stop tokens: a model that would rather say nothing is not confident. */
+ * among the allowed and the stop tokens: a model that would rather say nothing is not confident.
+ * Null means that the job lost its scratch, or its GPU. */
 static el_token el_choose(el_context *ctx, const edgellm_sampler *sampler, el_options options,
     int32_t *logprob)
 {
@@ -52,7 +53,11 @@ static el_token el_choose(el_context *ctx, const edgellm_sampler *sampler, el_op
     uint32_t id = 0;
     EL_API(begin_sample)(ctx, sampler, &id);
     job->budget = EL_UNLIMITED;
-    el_run_steps(ctx, job, EL_BODY_STEPS + 1u); /* the head's Quantize */
+    ctx->busy = EL_RUNNING;
+    if (!el_run_steps(ctx, job, EL_BODY_STEPS + 1u)) { /* the head's Quantize */
+        ctx->busy = EL_OPEN;
+        return NULL;
+    }
     el_open_buckets(&share, el_constant(&job->pass, el_head.exp2), EDGELLM_ONE);
     el_offer(ctx, job, options, &share);
     while (job->sink->done(job)) {
@@ -60,10 +65,8 @@ static el_token el_choose(el_context *ctx, const edgellm_sampler *sampler, el_op
     }
     *logprob =
         el_log_share(&share, ((const el_sample_state *)el_reduction_state(job))->best[0].logit);
-    if (ctx->observer) {
-        ctx->observer(ctx->observer_user, job->step);
-    }
-    ctx->busy = 0;
+    el_observe(ctx, job->step); /* nothing in the scratch is needed any more */
+    ctx->busy = EL_IDLE;
     return el_find_token(&options, id);
 }
 

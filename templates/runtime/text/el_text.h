@@ -27,7 +27,7 @@ static int el_open_encoder(el_context *ctx, el_encoder *encoder, const char *tex
     el_open_pass(ctx, &pass);
     el_encoder_init(encoder, el_tokenizer_of(ctx), el_memory(&pass, EL_TOKENIZER_SCRATCH_AT),
         tokens, capacity);
-    ctx->scored_rows = 0;
+    el_claim_scratch(ctx);
     return EDGELLM_OK;
 }
 

@@ -10,10 +10,11 @@ from dataclasses import replace
 import pytest
 
 from edgellm.cli import run_command
-from edgellm.device.launch import serve, start_device
+from edgellm.device.launch import serve
 from edgellm.errors import ToolError
 from edgellm.files import resources
 from edgellm.importers import load_model
+from edgellm.session.opener import start_device
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.simulator.sampling import Sampler
 from edgellm.spec import ConvSpec
