@@ -19,6 +19,7 @@ import pytest
 from edgellm import load, save_model
 from edgellm.cli import COMMANDS, cli, run_command
 from edgellm.files import resources
+from edgellm.targets.boards import load_board
 from edgellm.tokenizer import load_tokenizer
 from tests.support.exports import quick_export
 from tests.support.models import attention, layer, random_model, tiny
@@ -98,6 +99,7 @@ def readers_files(tmp_path, monkeypatch):
         ("schema.md", None),
         ("testing.md", None),
         ("text.md", "build/model"),
+        ("verification.md", None),
     ],
 )
 def test_a_pages_commands_run_in_order_and_its_c_compiles(name, earlier_export, readers_files):
@@ -180,6 +182,16 @@ def test_every_commands_help_has_an_example_that_parses(name, capsys):
         check_flags([*examples[0], "--no-such-flag"])
 
 
+def test_the_readme_lists_every_board_with_its_evidence_and_every_family():
+    text = (ROOT / "README.md").read_text("utf-8").partition("## Boards and models")[2]
+    rows = [line.strip("| ").split(" | ") for line in text.partition("\n## ")[0].splitlines()]
+    listed = {name: row[-1] for row in rows for name in re.findall(r"`([\w-]+)`", row[0])}
+    for folder in (ROOT / "boards").glob("*/"):
+        assert listed.pop(folder.name) == load_board(folder.name).evidence
+    families = (ROOT / "edgellm/importers/families").glob("[!_]*.py")
+    assert set(listed) == {path.stem for path in families}
+
+
 def test_the_python_example_runs(workspace, capsys):
     exec(blocks(DOCS / "python-api.md", "python")[0], {})
     assert len(capsys.readouterr().out.split()) == 3
@@ -187,11 +199,13 @@ def test_the_python_example_runs(workspace, capsys):
 
 def test_the_c_examples_compile_and_print_what_run_prints(workspace, capsys):
     export = quick_export("my-model", "out", context=64)
-    program, slices = blocks(DOCS / "c-api.md", "c")
+    program, slices, checking = blocks(DOCS / "c-api.md", "c")
     (workspace / "main.c").write_text(program + slices + "void feed_watchdog(void) {}\n")
     sources = ["main.c", "out/src/model.c", "out/src/model_weights.c"]
     flags = [*STRICT, *export.cflags, "-Iout/include", "-Iout"]
     subprocess.run([tool("gcc"), *flags, *sources, "-o", "app"], check=True)
+    compiler = [tool("gcc"), *flags, "-fsyntax-only", "-xc", "-"]
+    subprocess.run(compiler, input=checking, text=True, check=True)
     run_command(["run", "out", "--prompt", "open the blinds", "--max-tokens", "20", "--json"])
     expected = json.loads(capsys.readouterr().out)["text"]
     assert expected and subprocess.check_output(["./app"], text=True) == expected
