@@ -1,5 +1,6 @@
 """How long work tells the user what it is doing, without printing anything itself."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
@@ -22,6 +23,13 @@ class Progress:
 
     def warn(self, message: str) -> None:
         """Something that the user may want to change."""
+
+    def alert(self, message: str) -> None:
+        """A warning that must not be missed. Where nobody shows warnings, Python does."""
+        if type(self).warn is Progress.warn:
+            warnings.warn(message, stacklevel=2)
+        else:
+            self.warn(message)
 
 
 SILENT = Progress()

@@ -153,7 +153,10 @@ def test_every_documented_command_takes_its_flags(page, monkeypatch, capsys):
 
 def test_every_flag_in_the_prose_exists():
     known = {
-        flag for name in COMMANDS for p in cli.get_command(None, name).params for flag in p.opts
+        flag
+        for name in COMMANDS
+        for p in cli.get_command(None, name).params
+        for flag in (*p.opts, *p.secondary_opts)
     }
     for path in (ROOT / "templates/firmware/main_hosted.c", *(ROOT / "tools").rglob("*.py")):
         known.update(re.findall(r"--[\w-]+", path.read_text("utf-8")))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from edgellm.bundle import blob, program_file
+from edgellm.bundle.digests import has_digest
 from edgellm.bundle.memory_plan import Plan
 from edgellm.errors import InputError
 from edgellm.files.textfiles import read_json
@@ -26,6 +27,15 @@ FORMAT_VERSION = 1
 
 MANIFEST, PROGRAM, WEIGHTS, GOLDEN = "manifest.json", "program.json", "weights.bin", "golden.json"
 TOKENIZER, BOARD = "tokenizer", "board"
+INCOMING = ".incoming"  # holds the rest of a new export while its files move into place
+# An export has none of these, and its tokenizer would follow them.
+TOKENIZER_OVERRIDES = tuple(
+    f"{TOKENIZER}/{name}"
+    for name in (
+        *("added_tokens.json", "special_tokens_map.json"),
+        *("chat_template.json", "chat_template.jinja"),
+    )
+)
 # How a manifest names the add-on and the transform that its readers ask about.
 TOKENIZER_ADDON, RESIDUAL_ROTATION = "tokenizer", "residual rotation"
 
@@ -86,6 +96,17 @@ class Export:
         source = self.manifest["source"]
         return str((self.path / source["path"]).resolve()) if "path" in source else source.get("id")
 
+    @property
+    def digests(self) -> dict[str, str] | None:
+        """Of each file as it was written. Release 0.1.0 recorded none."""
+        return self.manifest.get("digests")
+
+    @property
+    def board_source(self) -> Path | None:
+        """The folder of the user's own board, when the export was made. It may have gone since."""
+        path = self.manifest.get("board_source", {}).get("path")
+        return (self.path / path).resolve() if path else None
+
     @cached_property
     def board(self) -> Board:
         return load_board(self.path / BOARD / self.manifest["board"])
@@ -107,10 +128,7 @@ class Export:
         """As it was quantised, before any cache became a ring."""
         program = read_json(self.path / PROGRAM)
         if json_digest(program) != self.manifest["program"]:
-            raise InputError(
-                f"{self.path / PROGRAM} was changed or belongs to another export. Restore it, or "
-                "export the model again."
-            )
+            raise changed(self.path / PROGRAM)
         weights = blob.read(self.path / WEIGHTS, self.manifest["weights"])
         with _damage(self.path / PROGRAM):
             return program_file.read_graph(program, weights)
@@ -138,6 +156,11 @@ def is_export(path: str | Path) -> bool:
 
 def load_export(path: str | Path) -> Export:
     folder = Path(path).absolute()
+    if (folder / INCOMING / MANIFEST).is_file():
+        raise InputError(
+            f"An export to {path} was interrupted, or is still running, so its files are a mix of "
+            "old and new. Run `edgellm export` with this -o again."
+        )
     if not (folder / MANIFEST).is_file():
         problem = f"has no {MANIFEST}" if folder.is_dir() else "is not a folder"
         raise InputError(
@@ -156,7 +179,34 @@ def load_export(path: str | Path) -> Export:
         if manifest["digest"] != json_digest(manifest | {"digest": None}):
             raise ValueError("its contents no longer match its digest")
         plan = Plan.from_json(manifest["plan"])
-        return Export(folder, manifest["name"], manifest["model_id"], plan, manifest)
+        export = Export(folder, manifest["name"], manifest["model_id"], plan, manifest)
+        _check_data_files(export)
+    return export
+
+
+def changed(file: Path | str) -> InputError:
+    return InputError(
+        f"{file} was changed or belongs to another export. Restore it, or export the model again."
+    )
+
+
+def _check_data_files(export: Export) -> None:
+    """The program and the weights are checked when they are read, and the C may be edited."""
+    if export.digests is None:
+        return
+    for name, digest in export.digests.items():
+        path = export.path / name
+        if name == GOLDEN or name.startswith(f"{TOKENIZER}/"):
+            # Nothing stands in for golden.json or a whole tokenizer, so those may be left out.
+            in_use = (path if name == GOLDEN else path.parent).exists()
+            if in_use and not has_digest(path, digest):
+                raise changed(path)
+    for name in TOKENIZER_OVERRIDES:
+        if name not in export.digests and (export.path / name).exists():
+            raise InputError(
+                f"{export.path / name} was added, and would change the tokenizer on this computer "
+                "but not on the device. Move it to the checkpoint, and export that again."
+            )
 
 
 @contextmanager

@@ -2,9 +2,11 @@
 
 import importlib
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -60,10 +62,23 @@ def _fail(message: str, exit_code: int, as_json: bool, details: dict[str, Any]) 
     return exit_code
 
 
+def _withdraw_reports(arguments: Sequence[str]) -> None:
+    """Comes before parsing and imports, so that no way of ending leaves an earlier pass."""
+    if {"-h", "--help"}.intersection(arguments):
+        return
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        flag, joined, value = word.partition("=")
+        if flag == "--junit":
+            from edgellm.cli.junit import withdraw_report
+
+            withdraw_report(Path(value if joined else following))
+
+
 def run_command(arguments: Sequence[str]) -> int:
     """Runs one command line, and gives its exit code."""
     as_json = "--json" in arguments
     try:
+        _withdraw_reports(arguments)
         return cli.main(list(arguments), prog_name="edgellm", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
@@ -81,11 +96,15 @@ def run_command(arguments: Sequence[str]) -> int:
     except MemoryError:
         message = "This computer ran out of memory. Use --effort quick, or a smaller --context."
         return _fail(message, InputError.exit_code, as_json, {})
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         return _fail("Interrupted.", 130, as_json, {})
 
 
 def main() -> None:
     # A polite kill unwinds like Ctrl-C, so that emulators stop and temporary folders go.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    if cache := os.environ.get("EDGELLM_CACHE"):  # TVM may compile a bridge to an older torch
+        os.environ.setdefault("TVM_FFI_CACHE_DIR", str(Path(cache, "tvm").absolute()))
     sys.exit(run_command(sys.argv[1:]))

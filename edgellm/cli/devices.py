@@ -65,6 +65,10 @@ def unverified_on_error(junit: Path | None) -> Iterator[None]:
         if junit:
             write_report(junit, "edgellm", error)
         raise
+    except (Exception, KeyboardInterrupt) as error:
+        if junit:
+            write_report(junit, "edgellm", EdgellmError(str(error) or "Interrupted."))
+        raise
 
 
 def backend_keys(info: Info) -> Result:

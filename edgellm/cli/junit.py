@@ -2,15 +2,27 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from edgellm.errors import EdgellmError
-from edgellm.verifier import Verification
+
+if TYPE_CHECKING:  # a report is withdrawn before anything slow is imported
+    from edgellm.verifier import Verification
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def write_report(path: Path, suite_name: str, outcome: Verification | EdgellmError) -> None:
+def withdraw_report(path: Path) -> None:
+    """Turns an earlier run's report into an error, which stands until this run has a result."""
+    if path.is_file():
+        with path.open("rb") as file:
+            is_report = b"<testsuite" in file.read(4096)
+        if is_report:
+            write_report(path, "edgellm", EdgellmError("The run ended before it had a result."))
+
+
+def write_report(path: Path, suite_name: str, outcome: "Verification | EdgellmError") -> None:
     """One test case for each check that ran. A run that could not finish is one error."""
     cases: list[tuple[str, str | None, str]] = []  # its name, how it failed, and the message
     if isinstance(outcome, EdgellmError):

@@ -4,24 +4,25 @@ import hashlib
 import importlib.metadata
 import os
 import platform
+import re
 import shutil
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from edgellm.bundle import Export
 from edgellm.codegen import firmware
 from edgellm.codegen.firmware import Toolchain
+from edgellm.device.compiler_process import run_compiler
 from edgellm.errors import InputError, ToolError
 from edgellm.files import resources
+from edgellm.files.folders import remove_abandoned, scratch_in
 from edgellm.progress import SILENT, Progress
 from edgellm.targets.boards import Cpu
 
 _KEPT_BUILDS = 200
-_SHOWN_LINES = 25
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n\0]+)', re.MULTILINE)
 
 
 def build_firmware(
@@ -36,7 +37,7 @@ def build_firmware(
         path
         for part in ("include", "src", firmware.FOLDER)
         for path in sorted((folder / part).rglob("*"))
-        if path.suffix in (".c", ".h", ".S", ".inc", ".ld")
+        if path.suffix in (".c", ".h", ".S", ".inc", ".ld") and path.is_file()
     ]
     names = [path.name for path in inputs if path.parent == folder / firmware.FOLDER]
     sources = firmware.firmware_sources(export.name, cpu, names)
@@ -51,11 +52,23 @@ def build_firmware(
     return compile_cached(
         [*compiler(cpu, toolchain or "zig"), *flags, *sources],
         folder,
-        inputs,
+        _with_includes(inputs, [folder, folder / "include", folder / firmware.FOLDER]),
         firmware.image_name(cpu),
         progress,
         f"Building the firmware for {export.board.name}",
     )
+
+
+def _with_includes(files: Sequence[Path], searched: Sequence[Path]) -> list[Path]:
+    """An edit may include a file of any name, from anywhere."""
+    found, seen = list(files), {path.resolve() for path in files}
+    for path in found:  # which grows
+        for name in _INCLUDE.findall(path.read_bytes()):
+            for included in (place / os.fsdecode(name) for place in (path.parent, *searched)):
+                if included.is_file() and included.resolve() not in seen:
+                    seen.add(included.resolve())
+                    found.append(included)
+    return found
 
 
 def compiler(cpu: Cpu, toolchain: Toolchain) -> list[str]:
@@ -99,15 +112,20 @@ def compile_cached(
     context = [*command, str(tool.st_size), str(tool.st_mtime_ns), platform.node()]
     builds = resources.cache_folder().resolve() / "builds"
     output = builds / _digest(inputs, context)[:24] / output_name
-    if output.is_file():
-        os.utime(output.parent)
-        return output
+    seal = output.with_name(f".{output_name}.sha256")
+    with suppress(OSError):
+        if seal.read_bytes() == _digest([output], []).encode():
+            with suppress(PermissionError):  # a cache may be read-only
+                os.utime(output.parent)
+            return output
     with scratch_folder() as scratch:
         partial = scratch / output_name
         with progress.task(label):
-            _run([*command, "-o", str(partial)], folder)
+            run_compiler([*command, "-o", str(partial)], folder, scratch)
+        (scratch / seal.name).write_text(_digest([partial], []))
         output.parent.mkdir(parents=True, exist_ok=True)
         partial.replace(output)
+        (scratch / seal.name).replace(seal)
     _drop_oldest(builds)
     return output
 
@@ -116,33 +134,18 @@ def compile_cached(
 def scratch_folder() -> Iterator[Path]:
     """A private folder in the cache, which is removed afterwards."""
     cache = resources.cache_folder().resolve()
-    try:
-        cache.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(dir=cache, prefix="partial-")
-    except OSError as error:
-        raise ToolError(
-            f"Cannot write to the cache {cache}: {error.strerror}. "
-            "Set EDGELLM_CACHE to a folder that you may write to."
-        ) from None
-    with scratch as folder:
-        yield Path(folder)
-
-
-def _run(command: list[str], folder: Path) -> None:
-    result = subprocess.run(
-        command,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
-    if result.returncode != 0:
-        output = "\n".join(result.stderr.strip().splitlines()[:_SHOWN_LINES])
-        raise ToolError(
-            f"{Path(command[0]).name} failed to build in {folder}:\n{output}\n"
-            "If these files were edited, correct them or export the model again."
-        )
+    with ExitStack() as stack:
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            folder = stack.enter_context(scratch_in(cache, "partial-"))
+        except OSError as error:
+            raise ToolError(
+                f"Cannot write to the cache {cache}: {error.strerror}. "
+                "Set EDGELLM_CACHE to a folder that you may write to."
+            ) from None
+        for pattern in ("partial-*", "quantise/partial-*"):
+            remove_abandoned(cache, pattern)
+        yield folder
 
 
 def _digest(files: Iterable[Path], context: Iterable[str]) -> str:

@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from edgellm.bundle import MANIFEST, WEIGHTS, Export, is_export, load_export
+from edgellm.bundle import INCOMING, MANIFEST, WEIGHTS, Export, is_export, load_export
 from edgellm.bundle.memory_plan import Plan
 from edgellm.bundle.options import Options
 from edgellm.codegen.packages import check_packages
 from edgellm.codegen.schema import schema_addon
 from edgellm.codegen.text import text_addon
 from edgellm.errors import DoesNotFitError, InputError
+from edgellm.exporter.destination import check_destination
+from edgellm.exporter.edits import check_undigested_tokenizer, report_edits_left_behind
 from edgellm.exporter.inherit import Inherited, inherit
-from edgellm.exporter.writer import Contents, check_destination, write_export
+from edgellm.exporter.writer import Contents, write_export
 from edgellm.files.textfiles import read_json
 from edgellm.grammar import Grammar, compile_schema
 from edgellm.graph import Graph
@@ -37,7 +39,8 @@ def open_source(
 ) -> Model | Export:
     if isinstance(source, str | Path):
         folder = Path(source)
-        if is_export(folder) or ((folder / MANIFEST).is_file() and (folder / WEIGHTS).exists()):
+        has_parts = (folder / MANIFEST).is_file() and (folder / WEIGHTS).exists()
+        if is_export(folder) or has_parts or (folder / INCOMING).is_dir():
             source = load_export(folder)
         else:
             model = load_model(source, tokenizer, progress)
@@ -68,7 +71,7 @@ def export(
     progress: Progress = SILENT,
 ) -> Export:
     """Writes the folder `out`, which must be new, empty or an earlier export."""
-    destination = check_destination(Path(out))
+    destination = check_destination(Path(out), progress)
     job = _Job.open(source, board, options or Options(), progress)
     origin, graph = job.origin, job.shapes()
     planned = job.place(graph)  # a model that does not fit is refused before any quantising
@@ -76,6 +79,9 @@ def export(
     job.check_budget(planned.plan)
     job.advise(planned)
     if isinstance(origin, Export):
+        check_undigested_tokenizer(origin, progress)
+        if origin.path.resolve() != destination:
+            report_edits_left_behind(origin, job.board, progress)
         report = origin.report
     else:
         quantised = quantise(origin, job.options, progress)
@@ -96,8 +102,8 @@ def export(
         settings=job.inherited.record if job.inherited else job.options.to_json(),
     )
     with progress.task("Writing the export"):
-        write_export(contents, destination)
-    return replace(load_export(destination), kept=job.kept)
+        written = write_export(contents, destination, progress)
+    return replace(written, kept=job.kept)
 
 
 @dataclass(frozen=True)

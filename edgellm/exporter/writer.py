@@ -12,18 +12,21 @@ import numpy as np
 from edgellm import bundle
 from edgellm._version import __version__
 from edgellm.bundle import blob, program_file
+from edgellm.bundle.digests import file_digest
+from edgellm.bundle.memory_plan import Plan
 from edgellm.codegen import firmware
 from edgellm.codegen.library import library_files
 from edgellm.codegen.packages import package_files
 from edgellm.codegen.report import REPORT, report_page
 from edgellm.codegen.weights import pack_weights
-from edgellm.errors import InputError
-from edgellm.files.folders import replacing
-from edgellm.files.textfiles import read_json, read_text
+from edgellm.exporter.destination import holding, installing
+from edgellm.files import resources
+from edgellm.files.textfiles import read_text
 from edgellm.graph import Graph
 from edgellm.graph.constants import Matrix
 from edgellm.graph.numerics import ARITHMETIC_VERSION, checksum
 from edgellm.planner.placement import Placement
+from edgellm.progress import Progress
 from edgellm.simulator import Simulator, state_after_prefix
 from edgellm.targets import protocol
 from edgellm.targets.boards import BOARD_FILE, Board
@@ -45,18 +48,7 @@ class Contents:
     settings: dict[str, Any]  # as Options.to_json gives them
 
 
-def check_destination(out: Path) -> Path:
-    folder = out.resolve()
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{out} is a file, and an export is a folder. Choose another -o.")
-    if folder.exists() and any(folder.iterdir()) and not bundle.is_export(folder):
-        raise InputError(f"{out} holds files and is not an export, so it stays. Choose another -o.")
-    if Path.cwd().is_relative_to(folder):
-        raise InputError(f"{out} is replaced as a whole, so run the export from outside it.")
-    return folder
-
-
-def write_export(contents: Contents, destination: Path) -> None:
+def write_export(contents: Contents, destination: Path, progress: Progress) -> bundle.Export:
     placement = contents.placement
     graph, plan, request = placement.graph, placement.plan, placement.request
     board, cflags = request.board, request.kernels.cflags
@@ -67,7 +59,7 @@ def write_export(contents: Contents, destination: Path) -> None:
     library = library_files(contents.name, model_id, placement, weights)
     files = {
         bundle.PROGRAM: _json_text(program),
-        bundle.GOLDEN: _json_text(_golden(placement) | {"model_id": model_id}),
+        bundle.GOLDEN: _json_text(golden_values(graph, plan) | {"model_id": model_id}),
         REPORT: report_page(contents.name, placement, contents.report),
         **library,
         **package_files(contents.packages, contents.name, placement, library, weights),
@@ -82,6 +74,7 @@ def write_export(contents: Contents, destination: Path) -> None:
         "edgellm": __version__,
         "name": contents.name,
         "board": board.name,
+        "board_source": _locate(_own_folder(board), destination),
         "model_id": model_id,
         "source": _locate(contents.source, destination),
         "endless": graph.endless,
@@ -97,22 +90,32 @@ def write_export(contents: Contents, destination: Path) -> None:
         "quantisation": contents.report,
         "steps": [op.out for op in graph.ops],
     }
-    with replacing(check_destination(destination), lambda: _own_files(destination)) as folder:
-        for path, text in files.items():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_text(text, encoding="utf-8", newline="\n")
-        (folder / bundle.WEIGHTS).write_bytes(weights.data)
-        if contents.tokenizer:
-            contents.tokenizer.save(folder / bundle.TOKENIZER)
-        written = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-        manifest["files"] = sorted(path.as_posix() for path in written)
-        manifest["digest"] = bundle.json_digest(manifest | {"digest": None})
-        (folder / bundle.MANIFEST).write_text(_json_text(manifest), encoding="utf-8", newline="\n")
+    with holding(destination, progress):
+        with installing(destination, progress) as folder:
+            for path, text in files.items():
+                _write_text(folder / path, text)
+            (folder / bundle.WEIGHTS).write_bytes(weights.data)
+            if contents.tokenizer:
+                contents.tokenizer.save(folder / bundle.TOKENIZER)
+            written = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+            manifest["files"] = names = sorted(path.as_posix() for path in written)
+            manifest["digests"] = {name: file_digest(folder / name) for name in names}
+            manifest["digest"] = bundle.json_digest(manifest | {"digest": None})
+            _write_text(folder / bundle.MANIFEST, _json_text(manifest))
+        return bundle.load_export(destination)
 
 
-def _own_files(folder: Path) -> list[str]:
-    files = read_json(folder / bundle.MANIFEST).get("files") if bundle.is_export(folder) else None
-    return files if isinstance(files, list) else []
+def _write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", newline="\n")
+
+
+def _own_folder(board: Board) -> str | None:
+    """None for a built-in board, and for the copy in an export."""
+    is_built_in = board.folder.parent == resources.BOARDS.resolve()
+    return (
+        None if is_built_in or bundle.is_export(board.folder.parent.parent) else str(board.folder)
+    )
 
 
 def _json_text(value: Any) -> str:
@@ -157,9 +160,8 @@ def _model_id(contents: Contents) -> str:
     return digest.hexdigest()[:32]
 
 
-def _golden(placement: Placement) -> dict[str, Any]:
+def golden_values(graph: Graph, plan: Plan) -> dict[str, Any]:
     """Checksums that need no simulator: of the logits, or of a scoring-only model's hidden rows."""
-    graph, plan = placement.graph, placement.plan
     simulator = Simulator(graph, plan.context)
     room = plan.context - simulator.position if graph.causal else plan.score_rows
     tokens = [(1 + 7919 * i) % graph.n_tokens for i in range(min(room, _GOLDEN_POSITIONS))]

@@ -1,56 +1,58 @@
-"""Replaces a folder in one step, so that a failure or a kill leaves the previous one whole."""
+"""Folders to work in: locked against other processes, or removed however the work ends."""
 
-import ctypes
-import secrets
+import os
 import shutil
+import subprocess
 import sys
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+# Its input ends when this process does, so it also tidies up after SIGKILL.
+_REMOVER = ("/bin/sh", "-c", 'read line || command -p rm -rf -- "$1"', "sh")
+_ABANDONED_AFTER_S = 3600
 
 
 @contextmanager
-def replacing(target: Path, old_files: Callable[[], Collection[str]]) -> Iterator[Path]:
-    """Yields an empty folder, which becomes `target` if the block ends without an error.
+def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
+    """Yields whether it holds the lock. Windows and some network file systems have none."""
+    with ExitStack() as stack:
+        held = False
+        if sys.platform != "win32":
+            import fcntl
 
-    `old_files` gives the paths in `target` that may go. Any other is someone else's, and stays.
-    """
-    target.parent.mkdir(parents=True, exist_ok=True)
-    staging = target.with_name(f".{target.name}.partial-{secrets.token_hex(4)}")
-    staging.mkdir()
-    try:
-        yield staging
-        try:
-            staging.rename(target)  # this fails if there is anything to replace
-        except OSError:
-            if not target.is_dir():
-                raise
-            _copy_others(target, staging, old_files())
-            _exchange(staging, target)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+            with suppress(OSError):
+                stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                held = True
+        yield held
 
 
-def _copy_others(old: Path, new: Path, old_files: Collection[str]) -> None:
-    for path in sorted(old.rglob("*")):
-        relative = path.relative_to(old)
-        is_leaf = path.is_symlink() or path.is_file()
-        if is_leaf and relative.as_posix() not in old_files and not (new / relative).exists():
-            (new / relative).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, new / relative, follow_symlinks=False)
+@contextmanager
+def scratch_in(parent: Path, prefix: str) -> Iterator[Path]:
+    """A private folder that goes with the block, or with this process."""
+    with ExitStack() as stack:
+        scratch = tempfile.TemporaryDirectory(dir=parent, prefix=prefix, ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(scratch)).absolute()
+        stack.enter_context(locked(folder))
+        if os.access(_REMOVER[0], os.X_OK):
+            remover = subprocess.Popen(
+                [*_REMOVER, folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            stack.callback(remover.communicate, b"\n")
+            stack.callback(scratch.cleanup)
+        yield folder
 
 
-def _exchange(first: Path, second: Path) -> None:
-    """Swaps two folders. Only Linux can do that atomically, and not on every file system."""
-    if sys.platform == "linux" and (swap := getattr(ctypes.CDLL(None), "renameat2", None)):
-        at_fdcwd, rename_exchange = -100, 2
-        if swap(at_fdcwd, bytes(first), at_fdcwd, bytes(second), rename_exchange) == 0:
-            return
-    aside = first.with_name(first.name.replace(".partial-", ".previous-"))
-    second.rename(aside)
-    try:
-        first.rename(second)
-    except BaseException:
-        aside.rename(second)
-        raise
-    aside.rename(first)
+def remove_abandoned(parent: Path, pattern: str) -> None:
+    """The scratch folders that a power cut, or the end of a container, left behind."""
+    for folder in parent.glob(pattern):
+        with suppress(OSError), locked(folder, wait=False) as unused:
+            if unused and time.time() - folder.stat().st_mtime > _ABANDONED_AFTER_S:
+                shutil.rmtree(folder)

@@ -18,7 +18,7 @@ from edgellm.progress import SILENT, Progress
 from edgellm.session.contract import Session
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.targets import protocol
-from edgellm.targets.boards import Board, load_board
+from edgellm.targets.boards import BOARD_FILE, Board, load_board
 
 BoardName = Board | str | Path | None  # None means the export's own
 
@@ -92,6 +92,7 @@ def load_device(
     A caller that reports the wrong firmware itself turns `identify` off.
     """
     route_to(export, board, options)  # bad options fail before any work
+    _check_files(export, progress)
     with export_for_board(export, board, progress) as planned:
         route = route_to(planned, None, options)
         with route.load(planned, progress) as device:
@@ -107,12 +108,21 @@ def attach_device(
     baud: int = protocol.BAUD,
     timing: Timing | None = None,
     identify: bool = True,
+    progress: Progress = SILENT,
 ) -> Iterator[Opened]:
     """The device that already runs the export."""
+    if not identify:  # the caller is about to verify it, so it needs the simulator anyway
+        _check_files(export, progress)
     with connect(port, baud=baud, timing=timing) as device:
         if identify:
             check_identity(export, device)
         yield Opened(device, export, f"{device.info.board} at {port}")
+
+
+def _check_files(export: Export, progress: Progress) -> None:
+    from edgellm.exporter import edits  # a run on the simulator needs none of what it imports
+
+    edits.check_undigested_files(export, progress)
 
 
 def route_to(export: Export | None, board: BoardName, options: FlashOptions) -> Route:
@@ -123,7 +133,8 @@ def route_to(export: Export | None, board: BoardName, options: FlashOptions) -> 
 
 def resolve_board(export: Export | None, board: BoardName) -> Board:
     if export and (board is None or board == export.board.name):
-        return export.board
+        is_folder = board is not None and Path(export.board.name, BOARD_FILE).is_file()
+        return load_board(Path(export.board.name)) if is_folder else export.board
     if board is None:
         raise InputError("Name an export, a --board from `edgellm boards`, or both.")
     return board if isinstance(board, Board) else load_board(board)
@@ -144,15 +155,28 @@ def check_identity(export: Export, session: Session) -> None:
 def export_for_board(
     export: Export, board: BoardName, progress: Progress = SILENT
 ) -> Iterator[Export]:
-    """The export itself if it is for the board; otherwise a copy, planned again, in the cache."""
+    """The export itself if it is for the board; otherwise a copy, planned again, in the cache.
+
+    Either way, it names each edit that a build of what it yields would leave out.
+    """
+    from edgellm.exporter import edits
+
     target = resolve_board(export, board)
-    if target == export.board:
+    if target != export.board:
+        made_for = "an earlier state of " * (target.name == export.board.name) + export.board.name
+        progress.note(
+            f"The export is for {made_for}, so a copy with the same weights is planned for "
+            f"{target.name}."
+        )
+    elif target is not export.board and (newer := edits.board_edits(export, target.folder)):
+        progress.alert(
+            f"The board in {target.folder} has changed in {', '.join(newer)}, so a copy of the "
+            "export is built with it. Export again to bring the export itself up to date."
+        )
+    else:
+        edits.report_unbuilt_board_edits(export, progress)
         yield export
         return
-    progress.note(
-        f"The export is for {export.board.name}, so a copy with the same weights is planned for "
-        f"{target.name}."
-    )
     with ExitStack() as stack:
         try:
             options = Options.of(reset=_FOR_APPLICATIONS)

@@ -1,10 +1,6 @@
 import errno
 import json
-import os
 import shutil
-import signal
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import Mock
@@ -17,7 +13,6 @@ from edgellm.bundle import load_export
 from edgellm.bundle.options import Options
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.exporter import export, plan
-from edgellm.files import folders
 from edgellm.graph.numerics import checksum
 from edgellm.quant import quantise
 from edgellm.targets.kernels.layout import TileLayout
@@ -124,23 +119,7 @@ def test_a_failed_export_leaves_the_previous_one_whole(copy, monkeypatch):
     assert list(copy.parent.iterdir()) == [copy]
 
 
-def test_a_kill_in_the_middle_of_writing_leaves_the_previous_export_whole(copy):
-    before = contents(copy)
-    script = (
-        "import os, pathlib, sys; from edgellm.exporter import export\n"
-        "pathlib.Path.write_bytes = lambda *_: os.kill(os.getpid(), 9)\n"
-        "export(sys.argv[1], 'host', sys.argv[1])"
-    )
-    env = os.environ | {"EDGELLM_ENGINE": "numpy"}
-    assert (
-        subprocess.run([sys.executable, "-c", script, copy], env=env).returncode == -signal.SIGKILL
-    )
-    assert contents(copy) == before
-
-
-@pytest.mark.parametrize("platform", ["linux", "other"])
-def test_a_new_export_drops_the_old_ones_files_and_keeps_the_users(copy, platform, monkeypatch):
-    monkeypatch.setattr(folders, "sys", type("System", (), {"platform": platform}))
+def test_a_new_export_drops_the_old_ones_files_and_keeps_the_users(copy):
     (copy / "src" / "notes.txt").write_text("mine")
     quick_export(MODEL, copy, name="other", context=8)
     assert (copy / "src" / "notes.txt").read_text() == "mine"
