@@ -26,7 +26,7 @@ from edgellm.targets.protocol import Fault
 
 STACK_BYTES = 65536
 
-_HERE = Path(__file__).parent
+FOLDER = Path(__file__).parent
 _LAST_LINE = re.compile(rb"\n<harness (exit|fault|overflow) (-?\d+) (\d+)>\n\Z")
 
 
@@ -38,6 +38,12 @@ class Run:
     @property
     def text(self) -> str:
         return self.output.decode()
+
+
+def harness_files(board: Board) -> dict[str, str]:
+    """The text of all that goes around a program, by file name."""
+    files = firmware.platform_files(board, STACK_BYTES)
+    return files | {name: (FOLDER / name).read_text() for name in ("harness.c", "harness.h")}
 
 
 def build_program(
@@ -58,8 +64,7 @@ def build_program(
     paths = [Path(source).resolve() for source in sources]
     nearby = [file for path in paths for file in path.parent.iterdir()]
     nearby += [file for flag in flags if flag[:2] == "-I" for file in Path(flag[2:]).rglob("*")]
-    files = firmware.platform_files(board, STACK_BYTES)
-    files |= {name: (_HERE / name).read_text() for name in ("harness.c", "harness.h")}
+    files = harness_files(board)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / firmware.FOLDER
         folder.mkdir()
@@ -101,12 +106,23 @@ def run_program(
         if emulator == "unicorn":
             raise InputError(f"unicorn cannot trap unaligned access on {board.name}. Use qemu.")
         emulator = "qemu"
+    return run_image(image, board, emulator, stdin, timeout_s)
+
+
+def run_image(
+    image: Path,
+    board: Board,
+    emulator: str | None = None,
+    stdin: bytes = b"",
+    timeout_s: float = 120,
+) -> Run:
+    """Runs a program that was linked with `harness_files`."""
     chosen = choose_emulator(board, emulator)
     assert chosen
     with serial_process(emulator_command(board, image, chosen)) as running:
         try:
             with serial.Serial(running.port, timeout=0.1, write_timeout=0) as port:
-                output, last = _converse(port, b"\0" + stdin, timeout_s)
+                output, last = _converse(port, b"\1" + stdin, timeout_s)
         except OSError:
             raise ToolError(f"{chosen} stopped: {running.ending()}") from None
     how, value, status = last[1], int(last[2]), int(last[3])
@@ -121,6 +137,10 @@ def _converse(
 ) -> tuple[bytes, re.Match[bytes]]:
     output = bytearray()
     deadline = time.monotonic() + timeout_s
+    while time.monotonic() < deadline:  # the greeting of harness.c
+        port.write(b"\0")
+        if port.read(1):
+            break
     while not (last := _LAST_LINE.search(bytes(output[-64:]))):
         if time.monotonic() > deadline:
             raise ToolError(f"The program ran past {timeout_s} s. It wrote {output[-500:]!r}.")

@@ -72,7 +72,13 @@ static void finish(const char *how, int64_t value, uint32_t status)
 void firmware_main(void)
 {
     uint8_t go;
-    harness_read(&go, 1u); /* output before the host has opened the port would be lost */
+    /* Output before the host has opened the port would be lost, and so may a byte that comes while
+     * the UART starts. So the host sends zeros until one comes back, and then a one. */
+    harness_read(&go, 1u);
+    harness_write(&go, 1u);
+    while (go == 0u) {
+        harness_read(&go, 1u);
+    }
 #if defined(HARNESS_TRAP_UNALIGNED) && __ARM_ARCH_ISA_THUMB == 2
     CCR |= CCR_TRAP_UNALIGNED;
     __asm__ volatile("dsb\n isb" ::: "memory");
