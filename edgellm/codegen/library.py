@@ -11,6 +11,7 @@ from edgellm.bundle import blob
 from edgellm.codegen.app_server import app_server_files
 from edgellm.codegen.cuda import cuda_files, plan_gpu_memory
 from edgellm.codegen.golden import golden_checksums
+from edgellm.codegen.hot_code import hot_code
 from edgellm.codegen.memory_map import MemoryMap, scratch_of
 from edgellm.codegen.render import TEMPLATES, render
 from edgellm.codegen.runtime import runtime_files
@@ -34,6 +35,7 @@ def library_files(name: str, model_id: str, placement: Placement, weights: Bytes
         "board": request.board,
         "cpu": request.board.cpu.name,
         "cflags": request.kernels.cflags,
+        "hot_code": hot_code(request.board, plan),
         "addons": request.addons,
         "version": __version__,
         "model_id": model_id,

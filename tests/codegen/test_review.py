@@ -1,5 +1,6 @@
 """What a firmware review asks of the generated C."""
 
+import platform
 import re
 import subprocess
 
@@ -12,6 +13,7 @@ from edgellm.files.resources import DEMO_MODEL
 from tests.support import needs
 from tests.support.exports import quick_export
 from tests.support.models import FEATURES, random_model
+from tools.compilers import TARGETS, board_of
 
 ARM = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb"]
 
@@ -41,6 +43,16 @@ def test_each_header_compiles_alone(demo, tmp_path):
     feed = endless.path / "src/runtime/el_feed.h"
     feed.write_text(feed.read_text().replace('#include "el_job.h"', ""))
     assert "el_feed.h" in failing_alone(endless, ["gcc"])
+
+
+@pytest.mark.parametrize("kernels", TARGETS)
+def test_each_header_of_each_kernel_set_compiles_alone(kernels, tmp_path):
+    board = board_of(kernels)
+    if board.name == "host" and platform.machine() != "x86_64":
+        pytest.skip("The host's compiler is not for x86-64.")
+    model = random_model(FEATURES["latent"])
+    made = quick_export(model, tmp_path / "out", board, context=32, types=(("*.up", "int8"),))
+    assert not failing_alone(made, [board.cpu.gcc, *board.cpu.gcc_flags])
 
 
 def test_each_source_states_its_licence(demo):

@@ -8,7 +8,7 @@
 
 #define EL_COMPLEMENT(x) "asrs r3, " x ", #31\n eors " x ", r3\n"
 
-EL_ROUTINE(int32_t el_absmax(const int32_t *x, uint32_t count),
+EL_ROUTINE(int32_t, el_absmax, (const int32_t *x, uint32_t count),
     "   push {r4-r7, lr}\n"
     "   movs r2, #0\n"
     EL_EACH("r1", 4,
@@ -20,7 +20,7 @@ EL_ROUTINE(int32_t el_absmax(const int32_t *x, uint32_t count),
     "   .irp i, 4,5,6,7\n" EL_RAISED("r2", "r\\i", "\\i\\()") ".endr\n"
     EL_RAISED("r2", "r4", "8"))
 
-EL_ROUTINE(uint32_t el_bits_of(const int32_t *x, uint32_t count),
+EL_ROUTINE(uint32_t, el_bits_of, (const int32_t *x, uint32_t count),
     "   push {r4-r7, lr}\n"
     "   movs r2, #0\n"
     EL_EACH("r1", 8,

@@ -6,7 +6,7 @@
 #include "el_thumb1.h"
 
 /* r3 and r4 are a's shifts, and r5 is b's right one. b's left one takes turns in r6. */
-EL_ROUTINE(void el_add_shifted(const el_shifted_operand *a, const el_shifted_operand *b,
+EL_ROUTINE(void, el_add_shifted, (const el_shifted_operand *a, const el_shifted_operand *b,
     int32_t *out, const int32_t *end),
     "   push {r4-r7, lr}\n"
     "   mov lr, r3\n"

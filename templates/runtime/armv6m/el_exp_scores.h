@@ -11,7 +11,7 @@
     "lsls r6, r3\n lsrs r6, r5\n strh r6, [r1, #" at "]\n"
 
 /* Returns the largest exponent. r2 is that, and r3 is unit_bits. */
-EL_ROUTINE(int32_t el_factors_of(const uint16_t *scales, uint16_t *factors, uint32_t count,
+EL_ROUTINE(int32_t, el_factors_of, (const uint16_t *scales, uint16_t *factors, uint32_t count,
                int32_t unit_bits),
     "   push {r0, r2, r4-r6, lr}\n"
     "   movs r4, r2\n ldrb r2, [r0, #1]\n"
@@ -32,7 +32,7 @@ static inline int32_t el_shift_factors(const uint16_t *scales, uint32_t first, u
     return el_factors_of(scales + first, factors + first, end - first, unit_bits);
 }
 
-EL_ROUTINE(void el_clear_weights(int16_t *weights),
+EL_ROUTINE(void, el_clear_weights, (int16_t *weights),
     "   movs r1, #0\n movs r2, #0\n movs r3, #0\n"
     "   .rept 5\n stm r0!, {r1-r3}\n .endr\n"
     "   str r1, [r0]\n"
@@ -46,7 +46,7 @@ EL_ROUTINE(void el_clear_weights(int16_t *weights),
     "ldrh r6, [r1, #" at "]\n muls r7, r6\n add r7, lr\n lsrs r7, #15\n"                           \
     "2" label ": strh r7, [r2, #" at "]\n"
 
-EL_ROUTINE(uint32_t el_exp_scores_below(const int32_t *scores, const uint16_t *factors,
+EL_ROUTINE(uint32_t, el_exp_scores_below, (const int32_t *scores, const uint16_t *factors,
                int16_t *weights, uint32_t count, const int16_t *exp2, int32_t top),
     "   push {r4-r7, lr}\n"
     "   ldr r4, [sp, #20]\n ldr r5, [sp, #24]\n"

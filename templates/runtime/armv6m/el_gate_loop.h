@@ -7,8 +7,8 @@
 #include "el_thumb1.h"
 
 /* r3: drop, r8: 2^up, r9: down, r12: the table's entry 128, so that a signed index serves */
-EL_ROUTINE(void el_gate_values(const int32_t *x, const int32_t *other, int32_t *out, int32_t drop,
-               const el_lut *lut, const int32_t *end),
+EL_ROUTINE(void, el_gate_values, (const int32_t *x, const int32_t *other, int32_t *out,
+               int32_t drop, const el_lut *lut, const int32_t *end),
     EL_SAVE_ALL
     "   ldr r4, [sp, #36]\n ldr r5, [sp, #40]\n mov lr, r5\n"
     "   ldm r4, {r4-r6}\n"

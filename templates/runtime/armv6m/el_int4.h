@@ -8,11 +8,11 @@
 #include "el_thumb1.h"
 
 /* r1: 65537, r8: the sum of a group's values, r9: the multipliers, r10: groups left */
-EL_ROUTINE(void el_prepare_int4(const int8_t *values, const int32_t *multipliers, uint32_t groups,
-               void *prepared),
+EL_ROUTINE(void, el_prepare_int4, (const int8_t *values, const int32_t *multipliers,
+               uint32_t groups, void *prepared),
     EL_SAVE_ALL
     "   mov r9, r1\n"
-    "   ldr r1, =65537\n"
+    "   movs r1, #1\n lsls r1, #16\n adds r1, #1\n"
     "1: mov r10, r2\n"
     "   movs r2, #0\n mov r8, r2\n"
     "   movs r2, #32\n adds r2, r0\n mov r12, r2\n"
@@ -33,8 +33,7 @@ EL_ROUTINE(void el_prepare_int4(const int8_t *values, const int32_t *multipliers
     "   mov r2, r10\n"
     "   subs r2, #1\n"
     "   bne 1b\n"
-    EL_RESTORE_ALL
-    "   .ltorg\n")
+    EL_RESTORE_ALL)
 
 /* r1: a word of a pair of rows, r3: the mask, r4-r7: coefficients, r8-r11: the pairs' sums */
 #define EL_FOUR_COLUMNS                                                                            \
@@ -61,7 +60,7 @@ EL_ROUTINE(void el_prepare_int4(const int8_t *values, const int32_t *multipliers
     EL_ADD_ROW(totals " + 12", "r5", "asrs r6, r1, #24\n")
 
 /* The stack has eight totals; then x, out and out_end. r2 is x between steps, and lr is x_end. */
-EL_ROUTINE(void el_int4_tiles(const void *tiles, const void *x, int32_t *out, const void *x_end,
+EL_ROUTINE(void, el_int4_tiles, (const void *tiles, const void *x, int32_t *out, const void *x_end,
                const int32_t *out_end),
     EL_SAVE_ALL
     "   mov lr, r3\n"

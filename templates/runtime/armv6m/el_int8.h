@@ -12,7 +12,7 @@
 
 /* r4-r7: the rows' ends, r3: x_end, r2: the index, r8-r11: the sums, r12: out, lr: the first
  * index */
-EL_ROUTINE(void el_int8_tiles(const void *tiles, const void *x, int32_t *out, const void *x_end,
+EL_ROUTINE(void, el_int8_tiles, (const void *tiles, const void *x, int32_t *out, const void *x_end,
                const int32_t *out_end),
     EL_SAVE_ALL
     "   mov r12, r2\n subs r1, r3\n mov lr, r1\n"

@@ -6,7 +6,7 @@
 #include "el_thumb1.h"
 
 /* The largest of at least one value. */
-EL_ROUTINE(int32_t el_largest(const int32_t *x, uint32_t count),
+EL_ROUTINE(int32_t, el_largest, (const int32_t *x, uint32_t count),
     "   push {r4-r7, lr}\n"
     "   ldr r2, [r0]\n"
     EL_EACH("r1", 5,

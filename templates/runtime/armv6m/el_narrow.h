@@ -7,7 +7,7 @@
 #include "el_thumb1.h"
 
 /* Returns the sum of the results. */
-EL_ROUTINE(int32_t el_narrow(const int32_t *x, uint32_t count, int32_t up, int32_t scale,
+EL_ROUTINE(int32_t, el_narrow, (const int32_t *x, uint32_t count, int32_t up, int32_t scale,
                int32_t drop, int16_t *out),
     "   push {r4-r7, lr}\n"
     "   ldr r4, [sp, #20]\n ldr r5, [sp, #24]\n"

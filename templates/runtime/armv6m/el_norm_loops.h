@@ -9,7 +9,7 @@
 #define EL_SQUARE(x) "lsls " x ", r2\n asrs " x ", #15\n muls " x ", " x "\n"
 
 /* A square is at most 2^30, so three add up with no carry. */
-EL_ROUTINE(uint64_t el_sum_squares(const int32_t *x, uint32_t count, int32_t up),
+EL_ROUTINE(uint64_t, el_sum_squares, (const int32_t *x, uint32_t count, int32_t up),
     "   push {r4-r7, lr}\n"
     "   movs r3, r0\n movs r4, r1\n movs r0, #0\n movs r1, #0\n"
     EL_EACH("r4", 3,
@@ -18,8 +18,8 @@ EL_ROUTINE(uint64_t el_sum_squares(const int32_t *x, uint32_t count, int32_t up)
         "ldm r3!, {r5}\n" EL_SQUARE("r5") "movs r6, #0\n adds r0, r5\n adcs r1, r6\n")
     "   pop {r4-r7, pc}\n")
 
-EL_ROUTINE(void el_scale_by_weights(const int32_t *x, uint32_t count, int32_t up, int32_t inverse,
-               const int16_t *weights, int32_t *out),
+EL_ROUTINE(void, el_scale_by_weights, (const int32_t *x, uint32_t count, int32_t up,
+               int32_t inverse, const int16_t *weights, int32_t *out),
     "   push {r4-r7, lr}\n"
     "   ldr r4, [sp, #20]\n ldr r5, [sp, #24]\n"
     "   lsls r1, #1\n adds r1, r4\n mov r12, r1\n"

@@ -14,7 +14,7 @@
     "mov r9, r7\n movs r7, r6\n muls r7, r2\n adds " by_cos ", r7\n muls r6, r3\n add r6, r9\n"
 
 /* `partner` and `step` are in bytes. They are in r10 and r12, and the last head is in lr. */
-EL_ROUTINE(void el_rotate_pair(const int32_t *x, int32_t *out, int32_t cos, int32_t sin,
+EL_ROUTINE(void, el_rotate_pair, (const int32_t *x, int32_t *out, int32_t cos, int32_t sin,
                uint32_t partner, uint32_t step, const int32_t *last),
     EL_SAVE_ALL
     "   add r6, sp, #36\n ldm r6, {r4-r6}\n mov r10, r4\n mov r12, r5\n mov lr, r6\n"

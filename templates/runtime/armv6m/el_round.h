@@ -9,8 +9,8 @@
     "asrs " x ", r2\n muls " x ", r3\n adds " x ", r5\n asrs " x ", #22\n"                         \
     "strb " x ", [r4, #" at "]\n"
 
-EL_ROUTINE(void el_round_values(const int32_t *x, uint32_t count, int32_t drop, int32_t reciprocal,
-               int8_t *out),
+EL_ROUTINE(void, el_round_values, (const int32_t *x, uint32_t count, int32_t drop,
+               int32_t reciprocal, int8_t *out),
     "   push {r4-r7, lr}\n"
     "   ldr r4, [sp, #20]\n"
     "   cmp r1, #32\n"

@@ -7,15 +7,13 @@
 
 #include "el_thumb1.h"
 
-EL_ROUTINE(int32_t el_bit_length(uint32_t value),
+EL_ROUTINE(int32_t, el_bit_length, (uint32_t value),
     "   movs r1, #0\n"
-    "   .irp bits, 16,8,4\n"
+    "   .irp bits, 16,8,4,2\n"
     "   lsrs r2, r0, #\\bits\n beq 1f\n movs r0, r2\n adds r1, #\\bits\n"
     "1:\n .endr\n"
-    "   adr r2, 2f\n ldrb r0, [r2, r0]\n adds r0, r1\n"
-    "   bx lr\n"
-    "   .balign 4\n"
-    "2: .byte 0, 1, 2, 2, 3, 3, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4\n")
+    "   lsrs r2, r0, #1\n bics r0, r2\n adds r0, r1\n" /* 0 to 3 take 0, 1, 2 and 2 bits */
+    "   bx lr\n")
 
 static inline int32_t el_amount(int32_t amount)
 {
@@ -29,7 +27,7 @@ static inline int32_t el_amount(int32_t amount)
     ".endr\n"
 
 /* Long division, which skips the leading bits of a small quotient. */
-EL_ROUTINE(uint32_t el_quotient(uint32_t dividend, uint32_t divisor),
+EL_ROUTINE(uint32_t, el_quotient, (uint32_t dividend, uint32_t divisor),
     "   movs r2, #0\n"
     "   lsrs r3, r0, #4\n cmp r3, r1\n blo 4f\n"
     "   lsrs r3, r0, #16\n cmp r3, r1\n blo 2f\n"

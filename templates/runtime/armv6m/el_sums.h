@@ -7,7 +7,7 @@
 #include "el_thumb1.h"
 
 /* sums = (sums >> keep) + (found >> drop) */
-EL_ROUTINE(void el_merge_sums(const int32_t *found, uint32_t count, int32_t keep, int32_t drop,
+EL_ROUTINE(void, el_merge_sums, (const int32_t *found, uint32_t count, int32_t keep, int32_t drop,
                int32_t *sums),
     "   push {r4-r6, lr}\n"
     "   ldr r4, [sp, #16]\n"
@@ -16,7 +16,7 @@ EL_ROUTINE(void el_merge_sums(const int32_t *found, uint32_t count, int32_t keep
     "   pop {r4-r6, pc}\n")
 
 /* sums = el_mul_q16(sums, reciprocal), where the reciprocal has 15 bits. */
-EL_ROUTINE(void el_divide_sums(int32_t *sums, uint32_t count, int32_t reciprocal),
+EL_ROUTINE(void, el_divide_sums, (int32_t *sums, uint32_t count, int32_t reciprocal),
     "   push {r4, lr}\n"
     EL_UNROLLED("r1", 4, "ldr r3, [r0]\n" EL_MUL_Q16("r3", "r2", "r4") "stm r0!, {r3}\n")
     "   pop {r4, pc}\n")

@@ -8,7 +8,7 @@
 
 #define EL_ABSMAX_OF(x, label) "eor " x ", " x ", " x ", asr #31\n" EL_RAISE("r12", x, label)
 
-EL_ROUTINE(int32_t el_absmax(const int32_t *x, uint32_t count),
+EL_ROUTINE(int32_t, el_absmax, (const int32_t *x, uint32_t count),
     "   push {r4-r9, lr}\n"
     "   mov r12, #0\n"
     EL_EACH("r1", 8,
@@ -21,7 +21,7 @@ EL_ROUTINE(int32_t el_absmax(const int32_t *x, uint32_t count),
 
 #define EL_BITS_OF(x) "eor " x ", " x ", " x ", asr #31\n orr r12, r12, " x "\n"
 
-EL_ROUTINE(int32_t el_magnitude(const int32_t *x, uint32_t count),
+EL_ROUTINE(int32_t, el_magnitude, (const int32_t *x, uint32_t count),
     "   push {r4-r9, lr}\n"
     "   mov r12, #0\n"
     EL_EACH("r1", 8,

@@ -9,7 +9,7 @@
 #define EL_ADD_SCALED(a, b) "asr " a ", r12\n mla " a ", " b ", lr, " a "\n"
 
 /* Usually one operand shifts right and the other left, which is a product. */
-EL_ROUTINE(void el_add_scaled(const int32_t *a, const int32_t *b, uint32_t count, int32_t *out,
+EL_ROUTINE(void, el_add_scaled, (const int32_t *a, const int32_t *b, uint32_t count, int32_t *out,
                int32_t a_down, int32_t b_factor),
     "   push {r4-r11, lr}\n"
     "   ldrd r12, lr, [sp, #36]\n"

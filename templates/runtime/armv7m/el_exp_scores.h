@@ -25,7 +25,7 @@
 #endif
 
 /* The largest half of `count` words and of `ends`, over 256. */
-EL_ROUTINE(int32_t el_top_exponent(const void *words, uint32_t count, uint32_t ends),
+EL_ROUTINE(int32_t, el_top_exponent, (const void *words, uint32_t count, uint32_t ends),
     "   push {r4-r6, lr}\n"
     EL_EACH("r1", 4,
         "ldm r0!, {r3-r6}\n .irp x, r3,r4,r5,r6\n" EL_TOP_OF("\\x") ".endr\n",
@@ -36,7 +36,7 @@ EL_ROUTINE(int32_t el_top_exponent(const void *words, uint32_t count, uint32_t e
 
 /* In fours, up to `end`. A shift reads only the low byte of its amount. lr is 255 << unit_bits. */
 #define EL_FACTORS_ROUTINE(unit_bits)                                                              \
-    EL_ROUTINE(void el_factors_##unit_bits(const uint16_t *scales, uint16_t *factors,              \
+    EL_ROUTINE(void, el_factors_##unit_bits, (const uint16_t *scales, uint16_t *factors,           \
                    const uint16_t *end, int32_t largest),                                          \
         "   push {r4-r7, lr}\n"                                                                    \
         EL_SPREAD                                                                                  \
@@ -62,7 +62,7 @@ static inline int32_t el_shift_factors(const uint16_t *scales, uint32_t first, u
     return largest;
 }
 
-EL_ROUTINE(void el_clear_weights(int16_t *weights),
+EL_ROUTINE(void, el_clear_weights, (int16_t *weights),
     "   movs r1, #0\n movs r2, #0\n movs r3, #0\n mov r12, #0\n"
     "   .rept 4\n stm r0!, {r1-r3, r12}\n .endr\n"
     "   bx lr\n")

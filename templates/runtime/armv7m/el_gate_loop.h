@@ -20,8 +20,8 @@
     "ldrsh lr, [r8, r7, lsl #1]\n ldrsh r7, [r9, r7, lsl #1]\n sub r7, lr\n" EL_INTERPOLATE        \
     "muls " x ", r6\n asrs " x ", #15\n"
 
-EL_ROUTINE(void el_gate_values(const int32_t *x, const int32_t *other, uint32_t count, int32_t drop,
-               const int16_t *table, int32_t factor, int32_t *out),
+EL_ROUTINE(void, el_gate_values, (const int32_t *x, const int32_t *other, uint32_t count,
+               int32_t drop, const int16_t *table, int32_t factor, int32_t *out),
     "   mov r12, sp\n"
     "   push {r4-r11, lr}\n"
     "   ldm r12, {r8, r10, r12}\n"

@@ -6,14 +6,14 @@
 #include "el_row_pairs.h"
 #include "el_thumb2.h"
 
-EL_ROUTINE(void el_prepare_int4(const int8_t *values, const int32_t *multipliers, uint32_t groups,
-               void *prepared),
+EL_ROUTINE(void, el_prepare_int4, (const int8_t *values, const int32_t *multipliers,
+               uint32_t groups, void *prepared),
     "   push {r4-r10, lr}\n"
     "1: mov r12, #0\n"
     "   add lr, r0, #32\n"
     "   adds r3, #4\n"
     "2: .rept 2\n"
-    "   .irp x, r8,r9,r10,r4\n ldrsb \\x, [r0], #1\n add r12, \\x\n .endr\n"
+    "   .irp x, r8,r9,r10,r4\n ldrsb \\x, [r0], #1\n sub r12, r12, \\x, lsl #3\n .endr\n"
     "   sub r9, r9, r8, lsl #4\n sub r7, r4, r10, lsl #4\n"
     "   sub r4, r8, r10, lsl #8\n sub r5, r10, r8, lsl #8\n"
     "   sub r6, r7, r9, lsl #8\n sub r7, r9, r7, lsl #8\n"
@@ -22,12 +22,11 @@ EL_ROUTINE(void el_prepare_int4(const int8_t *values, const int32_t *multipliers
     "   .endr\n"
     "   cmp r0, lr\n"
     "   bne 2b\n"
-    "   ldr r4, =-8 * 65537\n mul r4, r12\n str r4, [r3, #-132]\n"
+    "   add r4, r12, r12, lsl #16\n str r4, [r3, #-132]\n" /* -8 * 65537 times the values' sum */
     "   ldr r4, [r1], #4\n str r4, [r3], #4\n"
     "   subs r2, #1\n"
     "   bne 1b\n"
-    "   pop {r4-r10, pc}\n"
-    "   .ltorg\n")
+    "   pop {r4-r10, pc}\n")
 
 /* r2-r5: a word of each pair of rows, r6-r9: their sums, r10-r12: coefficients, lr: the mask.
  * There is room for three coefficients, so .Lel_next counts which of them comes next. */
@@ -54,7 +53,7 @@ EL_ROUTINE(void el_prepare_int4(const int8_t *values, const int32_t *multipliers
     "bfc " scales ", #0, #16\n smull r1, " high ", " high ", " scales "\n"
 
 /* The stack has eight totals and x_end; then x, out and out_end. */
-EL_ROUTINE(void el_int4_tiles(const void *tiles, const void *x, int32_t *out, const void *x_end,
+EL_ROUTINE(void, el_int4_tiles, (const void *tiles, const void *x, int32_t *out, const void *x_end,
                const int32_t *out_end),
     "   push {r4-r11, lr}\n"
     "   ldr r4, [sp, #36]\n"

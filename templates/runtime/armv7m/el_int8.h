@@ -7,7 +7,7 @@
 #include "el_thumb2.h"
 
 /* r4-r7: the rows' sums, r8-r11: values. The stack has x and out_end. */
-EL_ROUTINE(void el_int8_tiles(const void *tiles, const void *x, int32_t *out, const void *x_end,
+EL_ROUTINE(void, el_int8_tiles, (const void *tiles, const void *x, int32_t *out, const void *x_end,
                const int32_t *out_end),
     "   push {r4-r11, lr}\n"
     "   ldr r4, [sp, #36]\n"

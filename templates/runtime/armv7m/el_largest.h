@@ -6,7 +6,7 @@
 #include "el_thumb2.h"
 
 /* The largest of at least one value. */
-EL_ROUTINE(int32_t el_largest(const int32_t *x, uint32_t count),
+EL_ROUTINE(int32_t, el_largest, (const int32_t *x, uint32_t count),
     "   push {r4-r9, lr}\n"
     "   ldr r12, [r0]\n"
     EL_EACH("r1", 8,

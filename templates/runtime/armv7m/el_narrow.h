@@ -16,7 +16,7 @@
     "lsls " x ", r2\n" EL_SCALE_HIGH(x) "asr " x ", r8\n strh " x ", [r9], #2\n add r12, " x "\n"
 
 /* Returns the sum of the results. */
-EL_ROUTINE(int32_t el_narrow(const int32_t *x, uint32_t count, int32_t up, int32_t scale,
+EL_ROUTINE(int32_t, el_narrow, (const int32_t *x, uint32_t count, int32_t up, int32_t scale,
                int32_t drop, int16_t *out),
     "   push {r4-r9, lr}\n"
     "   ldrd r8, r9, [sp, #28]\n"

@@ -13,7 +13,7 @@
 #define EL_SQUARE(x) "lsls " x ", r2\n asrs " x ", #16\n smlal r0, r1, " x ", " x "\n"
 #endif
 
-EL_ROUTINE(uint64_t el_sum_squares(const int32_t *x, uint32_t count, int32_t up),
+EL_ROUTINE(uint64_t, el_sum_squares, (const int32_t *x, uint32_t count, int32_t up),
     "   push {r4-r7, lr}\n"
     "   mov r12, r0\n mov r3, r1\n movs r0, #0\n movs r1, #0\n adds r2, #1\n"
     EL_EACH("r3", 4,
@@ -25,8 +25,8 @@ EL_ROUTINE(uint64_t el_sum_squares(const int32_t *x, uint32_t count, int32_t up)
     "lsls " x ", r2\n smull lr, " x ", " x ", r3\n"                                                \
     "ldrh lr, [r8], #2\n" EL_MUL_Q16(x, x, "lr")
 
-EL_ROUTINE(void el_scale_by_weights(const int32_t *x, uint32_t count, int32_t up, int32_t inverse,
-               const int16_t *weights, int32_t *out),
+EL_ROUTINE(void, el_scale_by_weights, (const int32_t *x, uint32_t count, int32_t up,
+               int32_t inverse, const int16_t *weights, int32_t *out),
     "   push {r4-r8, lr}\n"
     "   ldrd r8, r12, [sp, #24]\n"
     "   lsls r3, #16\n"

@@ -20,7 +20,7 @@
 
 /* r1, r9: the first head's pair in x; r2, r10: in out; r11: the offset of a head; r12: its step.
  * The stack has the pairs left, their step and the last head's offset. */
-EL_ROUTINE(void el_rotate(const el_rotation *rotation, const int32_t *x, int32_t *out),
+EL_ROUTINE(void, el_rotate, (const el_rotation *rotation, const int32_t *x, int32_t *out),
     "   push {r4-r11, lr}\n"
     "   add r3, r0, #128\n"
     "   ldm r3, {r3-r7}\n"

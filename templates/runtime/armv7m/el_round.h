@@ -16,8 +16,8 @@
 #define EL_BEFORE_DIVIDING ""
 #endif
 
-EL_ROUTINE(void el_round_values(const int32_t *x, uint32_t count, int32_t drop, int32_t reciprocal,
-               int8_t *out),
+EL_ROUTINE(void, el_round_values, (const int32_t *x, uint32_t count, int32_t drop,
+               int32_t reciprocal, int8_t *out),
     "   ldr r12, [sp]\n"
     "   push {r4-r8, lr}\n"
     "   cmp r1, #32\n"

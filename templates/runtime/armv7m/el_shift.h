@@ -7,7 +7,8 @@
 #include "el_thumb2.h"
 
 /* out = (x << up) >> down, with both in 0..31. `out` may be `x`, and `count` may be 0. */
-EL_ROUTINE(void el_shift(const int32_t *x, uint32_t count, int32_t up, int32_t down, int32_t *out),
+EL_ROUTINE(void, el_shift, (const int32_t *x, uint32_t count, int32_t up, int32_t down,
+               int32_t *out),
     "   ldr r12, [sp]\n"
     "   push {r4-r7, lr}\n"
     EL_EACH("r1", 4,

@@ -9,7 +9,7 @@
 #define EL_MERGE(sum, found) "asr " sum ", r2\n asr " found ", r3\n add " sum ", " found "\n"
 
 /* sums = (sums >> keep) + (found >> drop) */
-EL_ROUTINE(void el_merge_sums(const int32_t *found, uint32_t count, int32_t keep, int32_t drop,
+EL_ROUTINE(void, el_merge_sums, (const int32_t *found, uint32_t count, int32_t keep, int32_t drop,
                int32_t *sums),
     "   ldr r12, [sp]\n"
     "   push {r4-r11, lr}\n"
@@ -21,7 +21,7 @@ EL_ROUTINE(void el_merge_sums(const int32_t *found, uint32_t count, int32_t keep
     "   pop {r4-r11, pc}\n")
 
 /* sums = el_mul_q16(sums, reciprocal), where the reciprocal has 15 bits. */
-EL_ROUTINE(void el_divide_sums(int32_t *sums, uint32_t count, int32_t reciprocal),
+EL_ROUTINE(void, el_divide_sums, (int32_t *sums, uint32_t count, int32_t reciprocal),
     "   push {r4-r6, lr}\n"
     "   lsls r2, #16\n"
     EL_EACH("r1", 4,

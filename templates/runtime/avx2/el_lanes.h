@@ -2,6 +2,7 @@
 /* Vectors of AVX2, for el_vector.h.
  *
  * Instructions are named in assembly because immintrin.h takes as long to compile as a whole model.
+ * Each has its operands as {AT&T|Intel}, because -masm=intel reverses their order.
  */
 #ifndef EL_LANES_H
 #define EL_LANES_H
@@ -10,6 +11,8 @@
 #error "These kernels need x86-64, and GCC or clang. Export the model again, or with --portable."
 #endif
 
+#include "el_inline.h"
+#include "el_step.h"
 #include "el_target.h"
 
 /* Functions from here to el_processor.h may use the instructions, whatever the compiler's flags. */
@@ -35,7 +38,8 @@ typedef int32_t el_half __attribute__((vector_size(16)));
     EL_INLINE type name(type a, type b) \
     { \
         type result; \
-        __asm__(instruction " %2, %1, %0" : "=" registers(result) : registers(a), registers(b)); \
+        __asm__(instruction " {%2, %1, %0|%0, %1, %2}" \
+            : "=" registers(result) : registers(a), registers(b)); \
         return result; \
     }
 #define EL_X86_UNARY(name, type, instruction, from) \
@@ -56,11 +60,11 @@ EL_X86_BINARY(el_vpsignb, el_ints, "vpsignb", "x")
 EL_X86_BINARY(el_vpackssdw, el_ints, "vpackssdw", "x")
 EL_X86_BINARY(el_vpacksswb, el_ints, "vpacksswb", "x")
 EL_X86_BINARY(el_vpermd, el_ints, "vpermd", "x")
-EL_X86_UNARY(el_vpmovsxwd, el_ints, "vpmovsxwd %1, %0", el_half)
-EL_X86_UNARY(el_vpmovsxbw, el_shorts, "vpmovsxbw %1, %0", el_half)
-EL_X86_UNARY(el_vswap_pairs, el_ints, "vpshufd $0xB1, %1, %0", el_ints)
-EL_X86_UNARY(el_vswap_twos, el_ints, "vpshufd $0x4E, %1, %0", el_ints)
-EL_X86_UNARY(el_vswap_halves, el_ints, "vpermq $0x4E, %1, %0", el_ints)
+EL_X86_UNARY(el_vpmovsxwd, el_ints, "vpmovsxwd {%1, %0|%0, %1}", el_half)
+EL_X86_UNARY(el_vpmovsxbw, el_shorts, "vpmovsxbw {%1, %0|%0, %1}", el_half)
+EL_X86_UNARY(el_vswap_pairs, el_ints, "vpshufd {$0xB1, %1, %0|%0, %1, 0xB1}", el_ints)
+EL_X86_UNARY(el_vswap_twos, el_ints, "vpshufd {$0x4E, %1, %0|%0, %1, 0x4E}", el_ints)
+EL_X86_UNARY(el_vswap_halves, el_ints, "vpermq {$0x4E, %1, %0|%0, %1, 0x4E}", el_ints)
 
 /* Leaves in every lane what `join` makes of them all. */
 #define EL_X86_FOLD(v, join) \
@@ -88,14 +92,15 @@ EL_INLINE el_ints el_vload_few(const int32_t *x, uint32_t count)
 {
     const el_ints mask = el_vlane_numbers() < (int32_t)count;
     el_ints v;
-    __asm__("vpmaskmovd (%1), %2, %0" : "=x"(v) : "r"(x), "x"(mask) : "memory");
+    __asm__("vpmaskmovd {(%1), %2, %0|%0, %2, [%1]}" : "=x"(v) : "r"(x), "x"(mask) : "memory");
     return v;
 }
 
 EL_INLINE void el_vstore_few(int32_t *out, uint32_t count, el_ints v)
 {
     const el_ints mask = el_vlane_numbers() < (int32_t)count;
-    __asm__ volatile("vpmaskmovd %2, %1, (%0)" : : "r"(out), "x"(mask), "x"(v) : "memory");
+    __asm__ volatile("vpmaskmovd {%2, %1, (%0)|[%0], %1, %2}"
+        : : "r"(out), "x"(mask), "x"(v) : "memory");
 }
 
 EL_INLINE el_half el_load_half(const void *from)

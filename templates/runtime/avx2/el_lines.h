@@ -3,6 +3,7 @@
 #ifndef EL_LINES_H
 #define EL_LINES_H
 
+#include "el_line_size.h"
 #include "el_rows.h"
 
 #define EL_LINE_PARTS (EL_LINE_SUMS / EL_ROW_LANES)

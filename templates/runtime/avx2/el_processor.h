@@ -14,16 +14,20 @@
 
 #include <cpuid.h>
 
+/* Not the macros of cpuid.h, which older compilers cannot assemble under -masm=intel. */
+#define EL_CPUID(leaf, a, b, c, d)                                                                 \
+    __asm__ volatile("cpuid" : "=a"(a), "=b"(b), "=c"(c), "=d"(d) : "a"(leaf), "c"(0))
+
 /* The operating system must also save the wide registers. */
 static inline int el_processor_is_able(void)
 {
     uint32_t highest, a, b, c, d;
-    __cpuid(0, highest, b, c, d);
-    __cpuid(1, a, b, c, d);
+    EL_CPUID(0, highest, b, c, d);
+    EL_CPUID(1, a, b, c, d);
     if (highest < 7u || !(c & bit_OSXSAVE)) {
         return 0;
     }
-    __cpuid_count(7, 0, a, b, c, d);
+    EL_CPUID(7, a, b, c, d);
     __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
     return !(EL_CPUID_FEATURES & ~b) && !(EL_SAVED_REGISTERS & ~a);
 }

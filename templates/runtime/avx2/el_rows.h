@@ -33,7 +33,7 @@ EL_INLINE el_rows el_rows_widened(const uint8_t *bytes)
 EL_INLINE el_rows el_rows_doubled(const uint8_t *bytes)
 {
     el_half twice;
-    __asm__("vmovq %1, %0\n\tvpunpcklbw %0, %0, %0"
+    __asm__("vmovq {%1, %0|%0, %1}\n\tvpunpcklbw %0, %0, %0"
         : "=x"(twice) : "m"(*(const uint8_t(*)[8])bytes));
     return (el_rows)el_vpmovsxbw(twice);
 }

@@ -28,7 +28,7 @@ EL_INLINE el_rows el_rows_load(const uint8_t *bytes)
 EL_INLINE el_rows el_rows_widened(const uint8_t *bytes)
 {
     el_rows lanes;
-    __asm__("vpmovsxbw %1, %0" : "=v"(lanes) : "m"(*(const uint8_t(*)[32])bytes));
+    __asm__("vpmovsxbw {%1, %0|%0, %1}" : "=v"(lanes) : "m"(*(const uint8_t(*)[32])bytes));
     return lanes;
 }
 
@@ -36,7 +36,7 @@ EL_INLINE el_rows el_rows_widened(const uint8_t *bytes)
 EL_INLINE el_rows el_rows_doubled(const uint8_t *bytes)
 {
     el_rows lanes;
-    __asm__("vpmovsxbd %1, %0" : "=v"(lanes) : "m"(*(const uint8_t(*)[16])bytes));
+    __asm__("vpmovsxbd {%1, %0|%0, %1}" : "=v"(lanes) : "m"(*(const uint8_t(*)[16])bytes));
     return (lanes & 0xFFFF) | (el_rows)((uint32_t __attribute__((vector_size(64))))lanes << 16);
 }
 

@@ -11,8 +11,13 @@
 #define EL_STATIC_ASSERT(name, condition) typedef char el_assert_##name[(condition) ? 1 : -1]
 
 EL_STATIC_ASSERT(shifts_are_arithmetic, (-1 >> 1) == -1);
+typedef struct {
+    uint8_t byte;
+    int32_t word;
+} el_padded; /* the kernels load whole words from structures */
+EL_STATIC_ASSERT(build_without_fpack_struct, sizeof(el_padded) == 8u);
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "The weights are little-endian."
+#error "The weights are little-endian. Build without -mbig-endian, for a little-endian processor."
 #endif
 
 #if defined(__GNUC__) && !defined(__CUDACC__)

@@ -26,7 +26,7 @@ typedef struct {
     uint32_t group_bytes, prepared_bytes; /* of one group: in a tile, and in the token */
 } el_tiling;
 
-EL_ROUTINE(void el_copy_words(const void *from, uint32_t *to, uint32_t count),
+EL_ROUTINE(void, el_copy_words, (const void *from, uint32_t *to, uint32_t count),
     "   push {r4-r7, lr}\n"
     EL_EACH("r2", 10, ".rept 2\n ldm r0!, {r3-r7}\n stm r1!, {r3-r7}\n .endr\n",
                       "ldm r0!, {r3}\n stm r1!, {r3}\n")

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Functions written in assembly, for every Cortex-M.
  *
- * They are naked and follow the procedure call standard, so they may use every register at any
- * optimisation level. Some borrow r9 and r11 and put them back: an interrupt handler must not
- * rely on r9 as a static base. Parameters are scalars, because GCC spills a structure even here.
+ * To the compiler each is only a declaration, so no flag can add code to it, and a caller assumes
+ * no more than the procedure call standard promises. They hold no constants, so they run from
+ * execute-only memory. Their parameters are scalars.
  */
 #ifndef EL_ROUTINE_H
 #define EL_ROUTINE_H
@@ -12,24 +12,70 @@
 #error "These kernels need GCC or clang, and a Cortex-M. Export again with --portable."
 #endif
 
-/* Define EL_FAST_SECTION as a section's name in quotes to run the inner loops from RAM. */
-#if defined(EL_CODE_IN_RAM) && !defined(EL_FAST_SECTION)
-#define EL_FAST_SECTION ".ramfunc"
+#include "el_config.h"
+#include "el_reserved.h"
+
+/* Link-time optimisation may put a routine and its caller in different objects. So its symbol is
+ * global, and starts with the model's name. */
+#ifndef EL_MODEL_NAME
+#define EL_MODEL_NAME "edgellm"
 #endif
-#ifdef EL_FAST_SECTION
-#define EL_PLACED __attribute__((section(EL_FAST_SECTION)))
+#define EL_SYMBOL(name) EL_MODEL_NAME "_" #name
+
+/* Define EL_FAST_SECTION as a section's name in quotes to run the inner loops from RAM. */
+#if defined(EL_FAST_SECTION)
+#define EL_SECTION(symbol) EL_FAST_SECTION
+#elif defined(EL_CODE_IN_PICO_RAM) /* as the Pico SDK's linker scripts name it */
+#define EL_SECTION(symbol) ".time_critical." symbol
+#elif defined(EL_CODE_IN_RAM)
+#define EL_SECTION(symbol) ".ramfunc"
 #else
-#define EL_PLACED
+#define EL_SECTION(symbol) ".text." symbol
 #endif
 
-#define EL_ROUTINE(declaration, code)                                                              \
-    _Pragma("GCC diagnostic push")                                                                 \
-    _Pragma("GCC diagnostic ignored \"-Wunused-parameter\"")                                       \
-    __attribute__((naked, noinline, unused)) EL_PLACED static declaration                          \
+/* Under -mbranch-protection=bti, a branch through any register but lr must land on a BTI. */
+#ifdef __ARM_FEATURE_BTI_DEFAULT
+#define EL_LANDING ".inst.w 0xF3AF800F\n"
+#define EL_LANDING_BYTES "4"
+#define EL_RETURN_TO_R12 "mov lr, r12\n bx lr\n"
+#else
+#define EL_LANDING ""
+#define EL_LANDING_BYTES "0"
+#define EL_RETURN_TO_R12 "bx r12\n"
+#endif
+
+/* Under -fsanitize=kcfi, a call through a pointer checks the word before the routine. clang defines
+ * the symbol for each routine whose address is taken. */
+#if defined(__has_feature)
+#if __has_feature(cfi_icall_sanitizer) /* its jump tables to declared functions are not Thumb */
+#error "Build these kernels without -fsanitize=cfi-icall, or export with --portable."
+#elif __has_feature(kcfi)
+#define EL_TYPE_WORD(symbol) ".weak __kcfi_typeid_" symbol "\n .word __kcfi_typeid_" symbol "\n"
+#endif
+#endif
+#ifndef EL_TYPE_WORD
+#define EL_TYPE_WORD(symbol) ""
+#endif
+
+/* The group keeps routines apart where their sections share a name, so that the linker can drop
+ * those that a model does not call. */
+#define EL_ASSEMBLE(symbol, code)                                                                  \
+    __asm__(".pushsection " EL_SECTION(symbol) ",\"axG\",%progbits," symbol ",comdat\n"            \
+            ".syntax unified\n .balign 4\n" EL_TYPE_WORD(symbol)                                   \
+            ".globl " symbol "\n .hidden " symbol "\n .type " symbol ",%function\n"                \
+            ".thumb_func\n" symbol ":\n" EL_LANDING code                                           \
+            ".size " symbol ", . - " symbol "\n"                                                   \
+            ".popsection")
+
+/* The assembly is inside a function that nothing calls, and not at file scope, where clang's
+ * link-time optimisation would forget which extensions the processor has. */
+#define EL_ROUTINE(result, name, parameters, code)                                                 \
+    extern result name parameters __asm__(EL_SYMBOL(name))                                         \
+        __attribute__((visibility("hidden"), nothrow));                                            \
+    EL_UNCALLED static void name##_assembly(void)                                                  \
     {                                                                                              \
-        __asm__(".syntax unified\n" code);                                                         \
-    }                                                                                              \
-    _Pragma("GCC diagnostic pop")
+        EL_ASSEMBLE(EL_SYMBOL(name), code);                                                        \
+    }
 
 /* Runs `many` for each `width` of the items that a register counts, and `one` for each of the rest.
  * It takes the labels 1 to 4. */

@@ -12,7 +12,9 @@ __attribute__((always_inline)) static inline void el_write_lanes(const int32_t *
     const uint32_t within = slot % lane_slots;
     entries += (slot - within) * lane_dims + within;
     for (uint32_t first = 0; first < dim; first += lane_dims, entries += lane_dims * EL_KEY_BLOCK) {
-        _Pragma("GCC unroll 8")
+#if defined(__clang__) || __GNUC__ >= 8
+#pragma GCC unroll 8
+#endif
         for (uint32_t i = 0; i < lane_dims; i++) {
             if (first + i < dim) {
                 entries[i * lane_slots] =

@@ -26,8 +26,8 @@
     EL_CANCEL("r10", "r7", "r6") EL_CANCEL("r9", "r6", "r5") EL_CANCEL("r8", "r5", "r4")           \
     "sub r7, r4, r7, lsl #20\n"
 
-EL_ROUTINE(void el_prepare_int4(const int8_t *values, const int32_t *multipliers, uint32_t groups,
-               void *prepared),
+EL_ROUTINE(void, el_prepare_int4, (const int8_t *values, const int32_t *multipliers,
+               uint32_t groups, void *prepared),
     "   push {r4-r11, lr}\n"
     "   mvn r11, #0x000F000F\n"
     "   mvn lr, #0x00070007\n" /* -8 in each half */
@@ -62,7 +62,7 @@ EL_ROUTINE(void el_prepare_int4(const int8_t *values, const int32_t *multipliers
  * start a tile. A loop for rows whose last group is half padding goes round once more, for two
  * steps. x_end is then where that group starts. */
 #define EL_INT4_ROUTINE(name, more, half_group)                                                    \
-    EL_ROUTINE(void name(const void *tiles, const void *x, int32_t *out, const void *x_end,        \
+    EL_ROUTINE(void, name, (const void *tiles, const void *x, int32_t *out, const void *x_end,     \
                    const int32_t *out_end),                                                        \
         "   push {r4-r11, lr}\n"                                                                   \
         "   mov r6, r2\n ldr r7, [sp, #36]\n mov r8, r3\n"                                         \

@@ -28,7 +28,7 @@ static void el_prepare_int8(const int8_t *values, const int32_t *multipliers, ui
     "smlad " sum ", r8, r6, " sum "\n smlad " sum ", " w ", r7, " sum "\n"
 
 /* The stack has x, out and out_end. */
-EL_ROUTINE(void el_int8_tiles(const void *tiles, const void *x, int32_t *out, const void *x_end,
+EL_ROUTINE(void, el_int8_tiles, (const void *tiles, const void *x, int32_t *out, const void *x_end,
                const int32_t *out_end),
     "   push {r4-r11, lr}\n"
     "   mov r9, r3\n ldr r3, [sp, #36]\n"

@@ -49,27 +49,28 @@ EL_VALUES_ROUTINE(el_sum_values_int16, EL_VALUES_LOOP(EL_WIDE_SLOT("b") EL_WIDE_
  * runs is unrolled, and entered part of the way through.
  * The stack has what starts a pair: its two sums, keep, the bytes to skip, sums_end, where to enter
  * and the weights. */
-EL_ROUTINE(void el_accumulate_pairs(const void *values, const int16_t *weights, uint32_t runs,
+EL_ROUTINE(void, el_accumulate_pairs, (const void *values, const int16_t *weights, uint32_t runs,
                int32_t *sums, const int32_t *sums_end, int32_t keep, int32_t drop),
     "   push {r4-r11, lr}\n"
     "   mov r12, r1\n"
     "   rsb r7, r2, #4\n"
     "   mov r4, #0\n mvn lr, #0x007F007F\n" /* -128 in each half */
-    "   movs r2, #20\n mul r2, r7\n" /* a run is 5 wide instructions here, and 14 below */
+    /* A run is 5 wide instructions here, and 14 below. */
+    "   movs r2, #20 + " EL_LANDING_BYTES "\n mul r2, r7\n"
     "   add pc, r2\n nop\n"
-    "   .rept 4\n"
+    "   .rept 4\n" EL_LANDING
     "   ldm.w r1!, {r8-r11}\n .irp w, r8,r9,r10,r11\n smlad r4, \\w, lr, r4\n .endr\n"
     "   .endr\n"
     "   mov r1, r3\n mov r2, r4\n movs r3, #0\n"
     "   ldrd r8, r6, [sp, #36]\n"
     "   ldr lr, [sp, #44]\n"
     "   adr.w r9, 2f\n"
-    "   movs r4, #56\n mla r9, r7, r4, r9\n orr r9, #1\n"
+    "   movs r4, #56 + " EL_LANDING_BYTES "\n mla r9, r7, r4, r9\n orr r9, #1\n"
     "   lsls r7, #4\n"
     "   push {r2, r3, r6-r9, r12}\n"
     "   bx r9\n"
     "   .balign 4\n"
-    "2: .rept 4\n"
+    "2: .rept 4\n" EL_LANDING
     "   ldm.w r0!, {r4-r7}\n"
     "   ldm.w r12!, {r8-r11}\n"
     EL_VALUE_WORD("r4", "r8") EL_VALUE_WORD("r5", "r9")

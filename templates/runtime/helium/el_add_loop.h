@@ -6,7 +6,7 @@
 #include "el_shifted_operand.h"
 
 /* A vector shift goes either way, and the left one loses no bits, so each operand takes one. */
-EL_ROUTINE(void el_add_shifted(const int32_t *a, const int32_t *b, uint32_t count, int32_t *out,
+EL_ROUTINE(void, el_add_shifted, (const int32_t *a, const int32_t *b, uint32_t count, int32_t *out,
                int32_t a_left, int32_t b_left),
     "   push {r4, lr}\n ldrd r4, r12, [sp, #8]\n"
     EL_VECTORS(32, "r2",

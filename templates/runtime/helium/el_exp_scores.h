@@ -7,7 +7,7 @@
 #include "el_lanes.h"
 
 /* Returns the largest exponent. A shift reads a byte, so the amounts saturate to bytes. */
-EL_ROUTINE(int32_t el_factors_of(const uint16_t *scales, uint16_t *factors, uint32_t count,
+EL_ROUTINE(int32_t, el_factors_of, (const uint16_t *scales, uint16_t *factors, uint32_t count,
                int32_t unit_bits),
     "   push {r4, lr}\n mov r12, r0\n movs r4, #0\n"
     EL_VECTORS(16, "r2", "vldrh.u16 q0, [r0], #16\n vmaxv.u16 r4, q0\n")
@@ -24,7 +24,7 @@ static inline int32_t el_shift_factors(const uint16_t *scales, uint32_t first, u
     return el_factors_of(scales + first, factors + first, end - first, unit_bits);
 }
 
-EL_ROUTINE(void el_clear_weights(int16_t *weights),
+EL_ROUTINE(void, el_clear_weights, (int16_t *weights),
     "   vmov.i32 q0, #0\n .irp at, 0,16,32,48\n vstrh.16 q0, [r0, #\\at]\n .endr\n"
     "   bx lr\n")
 

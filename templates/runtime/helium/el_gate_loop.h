@@ -9,8 +9,8 @@
 /* Eight at a time, in 16 bits. VLD2 and VST2 keep the even and odd mantissas apart. A saturating
  * shift by `left`, in q3, makes the index and clamps it. r4 and r5 are the table and its
  * second entry. */
-EL_ROUTINE(void el_gate_eights(const int32_t *x, const int32_t *other, int32_t *out, int32_t drop,
-               const int16_t *table, int32_t left, uint32_t eights),
+EL_ROUTINE(void, el_gate_eights, (const int32_t *x, const int32_t *other, int32_t *out,
+               int32_t drop, const int16_t *table, int32_t left, uint32_t eights),
     "   mov r12, sp\n push {r4, r5, lr}\n vpush {d8-d11}\n"
     "   ldm r12, {r4, r5, lr}\n"
     "   vdup.16 q3, r5\n adds r5, r4, #2\n negs r3, r3\n mov r12, #128\n"

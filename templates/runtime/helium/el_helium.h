@@ -6,7 +6,7 @@
 #include "el_routine.h"
 
 #ifndef __ARM_FEATURE_MVE
-#error "These kernels need Helium, and GCC needs -mfloat-abi=hard for it. Or export for your board."
+#error "These kernels need Helium: pass -mfloat-abi=hard or softfp, or export for your board."
 #endif
 
 /* Runs `body` on each vector of `count` items of `bits` bits, with the lanes past the end turned

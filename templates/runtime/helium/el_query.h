@@ -11,7 +11,7 @@
 #include "el_lanes.h"
 #include "el_shift.h"
 
-EL_ROUTINE(void el_narrow(const int32_t *x, uint32_t count, int32_t left, int16_t *out,
+EL_ROUTINE(void, el_narrow, (const int32_t *x, uint32_t count, int32_t left, int16_t *out,
                int32_t scale, int32_t last_left),
     "   push {r4, lr}\n ldrd r4, r12, [sp, #8]\n"
     EL_VECTORS(32, "r1",
@@ -43,7 +43,7 @@ static inline void el_narrow_query(const el_cache *cache, const int32_t *x, int3
     "vshl.s32 q2, q2, q1\n vstrw.32 q2, [r3], #16\n"
 
 #define EL_SCORE_ROUTINE(name, code)                                                               \
-    EL_ROUTINE(void name(const void *keys, const int16_t *query, const uint16_t *scales,           \
+    EL_ROUTINE(void, name, (const void *keys, const int16_t *query, const uint16_t *scales,        \
                    int32_t *scores, int32_t lift, uint32_t fours, uint32_t later_lanes), code)
 
 /* Keys of one lane leave the query in its register. */

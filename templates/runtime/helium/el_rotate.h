@@ -8,7 +8,7 @@
 
 /* q4, q5: cos and sin, q6: the pairs' indices, q7: those in a head. r1, r8: x and its partners,
  * r2, r9: the same in out. Only the stores are predicated: spare lanes read a head's first pair. */
-EL_ROUTINE(void el_rotate(const el_rotation *rotation, const int32_t *x, int32_t *out),
+EL_ROUTINE(void, el_rotate, (const el_rotation *rotation, const int32_t *x, int32_t *out),
     "   push {r4-r10, lr}\n vpush {d8-d15}\n"
     "   add r3, r0, #128\n ldm r3, {r3-r7}\n" /* pairs, pitch, partner, dim, n_heads */
     "   add r8, r1, r5, lsl #2\n add r9, r2, r5, lsl #2\n mov r10, #0\n"

@@ -18,7 +18,7 @@
 /* q0, q1: the values, q4, q5: the rows' totals, r3: the groups of the loop, r10: x, r11: out,
  * r12: out_end. `apart` counts the groups outside the loop: the first, and the `last` if any. */
 #define EL_TILES_ROUTINE(name, prepared_bytes, rows, apart, last)                                  \
-    EL_ROUTINE(void name(const void *tiles, const void *x, int32_t *out, const void *x_end,        \
+    EL_ROUTINE(void, name, (const void *tiles, const void *x, int32_t *out, const void *x_end,     \
                    const int32_t *out_end),                                                        \
         "   ldr r12, [sp]\n"                                                                       \
         "   push {r4-r11, lr}\n"                                                                   \
@@ -43,7 +43,7 @@
 
 /* `rest` stores the words, from the values in q0 and q1 and the multiplier in r12. */
 #define EL_PREPARE_ROUTINE(name, rest)                                                             \
-    EL_ROUTINE(void name(const int8_t *values, const int32_t *multipliers, uint32_t groups,        \
+    EL_ROUTINE(void, name, (const int8_t *values, const int32_t *multipliers, uint32_t groups,     \
                    void *prepared),                                                                \
         "   push {lr}\n"                                                                           \
         "   dls lr, r2\n"                                                                          \

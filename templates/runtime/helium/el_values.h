@@ -17,7 +17,7 @@
     "   .irp sums, q0,q1\n" load "vmla.s32 \\sums, q2, r3\n .endr\n"                               \
     "   le lr, 1b\n"                                                                               \
     "   vstrw.32 q0, [r2]\n vstrw.32 q1, [r2, #16]\n"                                              \
-    "   bx r12\n"
+    EL_RETURN_TO_R12
 
 EL_VALUES_ROUTINE(el_sum_values_int8, EL_VALUES_LOOP("vldrb.s32 q2, [r0], #4\n"))
 EL_VALUES_ROUTINE(el_sum_values_int16, EL_VALUES_LOOP("vldrh.s32 q2, [r0], #8\n"))
@@ -39,7 +39,7 @@ EL_VALUES_ROUTINE(el_sum_values_int16, EL_VALUES_LOOP("vldrh.s32 q2, [r0], #8\n"
     "   vpop {d8-d11}\n pop {r4-r7, pc}\n"
 
 /* A block whose slots `end` early reads only those. The shifts are leftward, so negative. */
-EL_ROUTINE(void el_accumulate_fours(const void *values, const int16_t *weights, uint32_t end,
+EL_ROUTINE(void, el_accumulate_fours, (const void *values, const int16_t *weights, uint32_t end,
                int32_t *sums, int32_t keep, int32_t drop, uint32_t fours),
     "   mov r12, sp\n push {r4-r7, lr}\n vpush {d8-d11}\n"
     "   ldm r12, {r5, r7, lr}\n"

@@ -8,7 +8,7 @@
 #include "el_lanes.h"
 
 #define EL_WRITE_ROUTINE(name, round, store)                                                       \
-    EL_ROUTINE(void name(const int32_t *x, uint32_t dim, void *entries, int32_t reciprocal,        \
+    EL_ROUTINE(void, name, (const int32_t *x, uint32_t dim, void *entries, int32_t reciprocal,     \
                    int32_t left, uint32_t pitch, uint32_t skip),                                   \
         "   mov r12, sp\n push {r4-r6, lr}\n ldm r12, {r4-r6}\n"                                   \
         "   mov r12, #0\n sqshl r3, #9\n"                                                          \

@@ -59,7 +59,7 @@ EL_INLINE void el_int4_pass(const el_matmul *p, const uint8_t *group, const el_i
         uint16x8_t dots[4];
         EL_UNROLL
         for (uint32_t i = 0; i < eights * tokens; i++) {
-            x[i] = (const el_int4_input *)(first->factors + i / eights * x_stride);
+            x[i] = (const el_int4_input *)((const uint16x8_t *)first + i / eights * x_stride);
             dots[i] = x[i]->bias;
         }
         EL_UNROLL

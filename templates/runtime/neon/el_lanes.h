@@ -5,9 +5,14 @@
 
 #if !defined(__aarch64__)
 #error "These kernels need 64-bit Arm. For another processor, export the model again."
+#elif !defined(__ARM_NEON)
+#error "These kernels need NEON. Build without -mgeneral-regs-only, or export with --portable."
 #endif
 
 #include <arm_neon.h>
+
+#include "el_inline.h"
+#include "el_step.h"
 
 #define EL_WITH_VECTORS /* every function has them */
 #define EL_LANES 4u

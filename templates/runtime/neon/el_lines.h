@@ -3,7 +3,7 @@
 #ifndef EL_LINES_H
 #define EL_LINES_H
 
-#include "el_vector.h"
+#include "el_line_size.h"
 
 EL_INLINE void el_sum_lines_of(int is_int16, const uint8_t *line, size_t n_lines,
     const int16_t *factors, el_ints *out)

@@ -8,12 +8,6 @@
 #define EL_PAIRS_H
 
 #include "el_cache.h"
-#include "el_vector.h"
-
-#define EL_LINE_SUMS 32u
-#define EL_LINE_ENTRIES (2u * EL_LINE_SUMS)
-#define EL_LINE_VECTORS EL_VECTORS_OF(EL_LINE_SUMS)
-
 #include "el_lines.h"
 
 EL_INLINE const uint8_t *el_line(const el_cache *cache, const uint8_t *block, size_t line)

@@ -7,12 +7,9 @@
 #ifndef EL_VECTOR_H
 #define EL_VECTOR_H
 
-#include "el_step.h"
-
-#define EL_UNROLL _Pragma("GCC unroll 16")
-#define EL_INLINE static inline __attribute__((always_inline))
-
+#include "el_inline.h"
 #include "el_lanes.h"
+#include "el_step.h"
 
 #define EL_VECTORS_OF(count) ((count) / EL_LANES)
 

@@ -29,12 +29,17 @@ MODELS = {
 
 
 def section_sizes(export, toolchain, folder):
+    """What is left once the linker has dropped the routines that nothing calls."""
     tool("arm-none-eabi-gcc")
     flags = ["-std=c99", "-O2", "-Iinclude", "-DEL_CODE_IN_RAM", *export.cflags]
     command = [word for word in compiler(export.board.cpu, toolchain) if word[:4] != "-Wl,"]
     command += [*flags, "-c", "src/model.c"]
-    subprocess.run([*command, "-o", folder / f"{toolchain}.o"], cwd=export.path, check=True)
-    with (folder / f"{toolchain}.o").open("rb") as file:
+    subprocess.run([*command, "-o", folder / "whole.o"], cwd=export.path, check=True)
+    collect = ["-r", "--gc-sections", "--gc-keep-exported", "--force-group-allocation"]
+    subprocess.run(
+        ["arm-none-eabi-ld", *collect, "whole.o", "-o", "kept.o"], cwd=folder, check=True
+    )
+    with (folder / "kept.o").open("rb") as file:
         return {
             section.name: section["sh_size"]
             for section in ELFFile(file).iter_sections()
