@@ -23,14 +23,21 @@ def withdraw_report(path: Path) -> None:
 
 
 def write_report(path: Path, suite_name: str, outcome: "Verification | EdgellmError") -> None:
-    """One test case for each check that ran. A run that could not finish is one error."""
-    cases: list[tuple[str, str | None, str]] = []  # its name, how it failed, and the message
+    """A case for each check that ran, and a skipped one for each thing that was not covered.
+
+    A run that could not finish is one error.
+    """
+    cases: list[tuple[str, str | None, str]] = []  # its name, how it ended, and the message
     if isinstance(outcome, EdgellmError):
         cases.append(("verify", "error", str(outcome)))
     else:
         cases += [(name, None, "") for name in outcome.passed]
         if outcome.failed:
             cases.append((outcome.failed, "failure", outcome.problem or ""))
+        if outcome.quick:
+            suite_name += " (quick check)"
+            cases.append(("the whole check", "skipped", "This was a quick one. Leave out --quick."))
+        cases += [(item.partition(": ")[0], "skipped", item) for item in outcome.not_covered]
     kinds = [kind for _, kind, _ in cases]
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
@@ -40,9 +47,11 @@ def write_report(path: Path, suite_name: str, outcome: "Verification | EdgellmEr
         tests=str(len(cases)),
         failures=str(kinds.count("failure")),
         errors=str(kinds.count("error")),
+        skipped=str(kinds.count("skipped")),
     )
     for name, kind, message in cases:
-        case = ElementTree.SubElement(suite, "testcase", classname="edgellm.verify", name=name)
+        shown = _NOT_XML.sub("?", name)
+        case = ElementTree.SubElement(suite, "testcase", classname="edgellm.verify", name=shown)
         if kind:
             text = _NOT_XML.sub("?", message)
             ElementTree.SubElement(case, kind, message=text).text = text

@@ -51,7 +51,7 @@ def command(
         export = load_export(folder)
         count_positions(export, positions)  # a wrong number fails before the port opens
         with attach_device(
-            export, port, baud, Timing(give_up_s=timeout_s), identify=False
+            export, port, baud, Timing(give_up_s=timeout_s), identify=False, progress=out
         ) as opened:
             device = opened.device
             check_backend(device.info, out, require_gpu)

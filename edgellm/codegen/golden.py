@@ -2,16 +2,16 @@
 
 from typing import Any
 
+from edgellm.bundle.memory_plan import Plan
+from edgellm.graph import Graph
 from edgellm.graph.numerics import checksum
-from edgellm.planner.placement import Placement
 from edgellm.simulator import Simulator
 
 GOLDEN_POSITIONS = 40  # past the first block of keys
 
 
-def golden_checksums(placement: Placement) -> dict[str, Any]:
+def golden_checksums(graph: Graph, plan: Plan) -> dict[str, Any]:
     """Of the logits, or of a scoring-only model's hidden rows."""
-    graph, plan = placement.graph, placement.plan
     simulator = Simulator(graph, plan.context)
     room = plan.context - simulator.position if graph.causal else plan.score_rows
     tokens = [(1 + 7919 * i) % graph.n_tokens for i in range(min(room, GOLDEN_POSITIONS))]

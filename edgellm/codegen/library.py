@@ -10,7 +10,6 @@ from edgellm._version import __version__
 from edgellm.bundle import blob
 from edgellm.codegen.app_server import app_server_files
 from edgellm.codegen.cuda import cuda_files, plan_gpu_memory
-from edgellm.codegen.golden import golden_checksums
 from edgellm.codegen.hot_code import hot_code
 from edgellm.codegen.memory_map import MemoryMap, scratch_of
 from edgellm.codegen.render import TEMPLATES, render
@@ -26,7 +25,9 @@ from edgellm.simulator.sampling import RECENT_TOKENS
 from edgellm.targets.kernels.layout import Bytes
 
 
-def library_files(name: str, model_id: str, placement: Placement, weights: Bytes) -> dict[str, str]:
+def library_files(
+    name: str, model_id: str, placement: Placement, weights: Bytes, golden: dict[str, Any]
+) -> dict[str, str]:
     """The text of each file, by its path in the export."""
     graph, plan, request = placement.graph, placement.plan, placement.request
     values = {
@@ -61,9 +62,7 @@ def library_files(name: str, model_id: str, placement: Placement, weights: Bytes
         f"include/{name}.h": render("model.h", **values),
         **{f"src/runtime/{file}": text for file, text in runtime.items()},
         **sources,  # with the model's own el_config.h
-        f"src/{name}_self_test.c": render(
-            "self_test.c", **values, golden=golden_checksums(placement)
-        ),
+        f"src/{name}_self_test.c": render("self_test.c", **values, golden=golden),
         f"src/{name}_weights.c": render("weights.c", **values),
         **{file: render(file, **values) for file in ("CMakeLists.txt", "Makefile", "README.md")},
     }

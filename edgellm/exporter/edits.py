@@ -6,9 +6,9 @@ from edgellm import bundle
 from edgellm.bundle import Export
 from edgellm.bundle.digests import has_digest, listed, text_digest
 from edgellm.codegen import firmware
+from edgellm.codegen.golden import golden_checksums
 from edgellm.codegen.text import text_addon
 from edgellm.errors import InputError
-from edgellm.exporter.writer import golden_values
 from edgellm.files import resources
 from edgellm.files.textfiles import read_json, read_text
 from edgellm.progress import SILENT, Progress
@@ -100,7 +100,7 @@ def check_undigested_files(export: Export, progress: Progress) -> None:
     check_undigested_tokenizer(export, progress)
     path = export.path / bundle.GOLDEN
     if export.digests is None and path.exists():
-        expected = golden_values(export.graph, export.plan) | {"model_id": export.model_id}
+        expected = golden_checksums(export.graph, export.plan) | {"model_id": export.model_id}
         try:
             same = read_json(path) == expected
         except InputError:

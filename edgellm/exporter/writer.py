@@ -13,8 +13,8 @@ from edgellm import bundle
 from edgellm._version import __version__
 from edgellm.bundle import blob, program_file
 from edgellm.bundle.digests import file_digest
-from edgellm.bundle.memory_plan import Plan
 from edgellm.codegen import firmware
+from edgellm.codegen.golden import golden_checksums
 from edgellm.codegen.library import library_files
 from edgellm.codegen.packages import package_files
 from edgellm.codegen.report import REPORT, report_page
@@ -24,15 +24,13 @@ from edgellm.files import resources
 from edgellm.files.textfiles import read_text
 from edgellm.graph import Graph
 from edgellm.graph.constants import Matrix
-from edgellm.graph.numerics import ARITHMETIC_VERSION, checksum
+from edgellm.graph.numerics import ARITHMETIC_VERSION
 from edgellm.planner.placement import Placement
 from edgellm.progress import Progress
-from edgellm.simulator import Simulator, state_after_prefix
+from edgellm.simulator import state_after_prefix
 from edgellm.targets import protocol
 from edgellm.targets.boards import BOARD_FILE, Board
 from edgellm.tokenizer import Tokenizer
-
-_GOLDEN_POSITIONS = 40  # past the first block of keys
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +54,11 @@ def write_export(contents: Contents, destination: Path, progress: Progress) -> b
     model_id = _model_id(contents)
     offsets = {name: address.offset for name, address in placement.addresses.items()}
     program = program_file.describe_program(contents.stored_graph, request.kernels, offsets)
-    library = library_files(contents.name, model_id, placement, weights)
+    golden = golden_checksums(graph, plan)
+    library = library_files(contents.name, model_id, placement, weights, golden)
     files = {
         bundle.PROGRAM: _json_text(program),
-        bundle.GOLDEN: _json_text(golden_values(graph, plan) | {"model_id": model_id}),
+        bundle.GOLDEN: _json_text(golden | {"model_id": model_id}),
         REPORT: report_page(contents.name, placement, contents.report),
         **library,
         **package_files(contents.packages, contents.name, placement, library, weights),
@@ -158,14 +157,3 @@ def _model_id(contents: Contents) -> str:
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:32]
-
-
-def golden_values(graph: Graph, plan: Plan) -> dict[str, Any]:
-    """Checksums that need no simulator: of the logits, or of a scoring-only model's hidden rows."""
-    simulator = Simulator(graph, plan.context)
-    room = plan.context - simulator.position if graph.causal else plan.score_rows
-    tokens = [(1 + 7919 * i) % graph.n_tokens for i in range(min(room, _GOLDEN_POSITIONS))]
-    if graph.causal:
-        return {"tokens": tokens, "checksums": [checksum(row) for row in simulator.feed(tokens)]}
-    hidden = simulator.score([tokens], "set")[0].mantissas
-    return {"tokens": tokens, "hidden_checksums": [checksum(row) for row in hidden]}

@@ -31,6 +31,7 @@ def junit_cases(path):
     assert int(suite.get("tests")) == len(suite)
     assert int(suite.get("failures")) == len(suite.findall("*/failure"))
     assert int(suite.get("errors")) == len(suite.findall("*/error"))
+    assert int(suite.get("skipped")) == len(suite.findall("*/skipped"))
     return {case.get("name"): case[0].tag if len(case) else "passed" for case in suite}
 
 
@@ -43,6 +44,16 @@ def test_flash_plans_again_for_another_board_and_says_so(edgellm):
     assert "The export is for host" in edgellm.errors
     assert (small.path / "manifest.json").read_bytes() == before
     assert not list(resources.cache_folder().glob("partial-*"))
+
+
+def test_a_quick_pass_reports_what_it_left_out_as_skipped(edgellm, tmp_path):
+    folder, report = exported("host", context=60).path, tmp_path / "quick.xml"
+    code, result = edgellm("flash", folder, "--quick", "--junit", report, "--json")
+    suite = ElementTree.parse(report).find("testsuite")
+    assert code == 0 and suite.get("name") == "host (quick check)"
+    assert junit_cases(report)["the whole check"] == "skipped"
+    skipped = [each.get("message") for each in suite.findall("*/skipped")]
+    assert skipped[1:] == result["not_covered"] != []
 
 
 def test_flash_without_an_export_uses_the_bundled_model(edgellm):

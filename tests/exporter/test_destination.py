@@ -237,7 +237,7 @@ def test_a_changed_file_that_decides_results_is_named(original, tmp_path, releas
 
 def test_an_unchanged_released_export_is_flashed_without_a_warning():
     heard = Heard()
-    assert edgellm.flash(RELEASED, emulate=True, positions=2, progress=heard).verified
+    assert edgellm.flash(RELEASED, emulate=True, positions=2, quick=True, progress=heard).verified
     assert not heard.warnings
 
 
