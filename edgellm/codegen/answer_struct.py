@@ -4,7 +4,7 @@ from functools import partial
 
 from edgellm.codegen.render import render
 from edgellm.grammar.compiler import Grammar
-from edgellm.grammar.layout import CType
+from edgellm.grammar.layout import CType, tag_of
 from edgellm.grammar.tables import first_edges
 
 
@@ -21,7 +21,7 @@ def _type_name(ctype: CType, name: str) -> str:
 
 def struct_declarations(grammar: Grammar, name: str) -> str:
     """Declares `<name>_answer` and its types. It needs stdbool.h and stdint.h."""
-    return _render("struct.h", grammar, name, max_tokens=grammar.max_tokens)
+    return _render("struct.h", grammar, name, max_tokens=grammar.max_tokens, tag_of=tag_of)
 
 
 def struct_reader(grammar: Grammar, name: str) -> str:

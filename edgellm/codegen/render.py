@@ -1,5 +1,7 @@
 """Lays out a template, named by its path under templates/export or templates."""
 
+import json
+import re
 import textwrap
 from typing import Any
 
@@ -12,6 +14,7 @@ TEMPLATES = resources.TEMPLATES / "export"
 _COLUMNS = 100
 # Beside these, `*` and `/` could open or close a comment, and `?` could begin a trigraph.
 _SAFE = frozenset(range(0x20, 0x7F)) - frozenset(b'"\\*/?')
+_ACTIVE_IN_A_COMMENT = re.compile(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?")
 
 
 def c_value(value: Any) -> str:
@@ -69,7 +72,13 @@ def c_string(text: bytes) -> str:
 
 
 def c_comment(text: bytes) -> str:
-    return c_string(text)[1:-1].replace('\\"', '"')
+    """UTF-8 as it reads. What is invisible, or would act as C, gets JSON's escapes."""
+    shown = "".join(c if c.isprintable() else _escape(c) for c in text.decode())
+    return _ACTIVE_IN_A_COMMENT.sub(lambda found: _escape(found[0]), shown)
+
+
+def _escape(character: str) -> str:
+    return f"\\u{ord(character):04x}" if character.isascii() else json.dumps(character)[1:-1]
 
 
 _JINJA = jinja2.Environment(

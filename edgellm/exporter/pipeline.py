@@ -17,6 +17,7 @@ from edgellm.exporter.inherit import Inherited, inherit
 from edgellm.exporter.writer import Contents, write_export
 from edgellm.files.textfiles import read_json
 from edgellm.grammar import Grammar, compile_schema
+from edgellm.grammar.layout import unnamed_fields
 from edgellm.graph import Graph
 from edgellm.graph.constants import weight_bytes
 from edgellm.graph.formats import WIDEST
@@ -202,6 +203,12 @@ class _Job:
                 f"An answer may take {self.grammar.max_tokens:,} tokens, and the context has room "
                 f"for {room:,}, so a long one can fail. Raise --context, or lower the schema's "
                 "maxLength and maxItems."
+            )
+        if self.grammar and (unnamed := unnamed_fields(self.grammar.struct)):
+            key, member = next(iter(unnamed.items()))
+            self.progress.note(
+                f"The schema's property {key!r:.60} has no ASCII name, so in C it is `{member}`. "
+                'To name it, and any other, add "x-c-name": "my_name" to its schema.'
             )
         if not graph.causal:
             self.progress.note("The model's attention is not causal, so the export only scores.")

@@ -4,13 +4,12 @@ Every member has a fixed width and its natural alignment, so the layout is the s
 """
 
 import json
-import re
 import struct
-import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from edgellm.errors import InputError
+from edgellm.grammar.identifiers import Names, member_name, plain_label, readable_labels, words
 from edgellm.grammar.shapes import (
     BOOLEAN,
     NULL,
@@ -25,19 +24,6 @@ from edgellm.grammar.shapes import (
 from edgellm.graph.numerics import round_up
 
 MAX_STRUCT_BYTES = 1 << 22
-_MAX_NAME = 40
-
-# The keywords of C and C++, and the lower-case macros of common compilers and C libraries.
-_RESERVED = """
-alignas alignof and and_eq asm assert auto bitand bitor bool break case catch char class co_await
-co_return co_yield compl complex concept const const_cast consteval constexpr constinit continue
-decltype default delete do double dynamic_cast else enum errno explicit export extern false far
-float for friend goto i386 if imaginary inline int interface linux long mutable namespace near new
-noexcept noreturn not not_eq nullptr operator or or_eq private protected public register
-reinterpret_cast requires restrict return short signed sizeof static static_assert static_cast
-stderr stdin stdout struct switch template this thread_local throw true try typedef typeid typename
-typeof typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq
-"""
 
 
 @dataclass(frozen=True)
@@ -59,6 +45,7 @@ class CType:
     alignment: int
     members: tuple[Member, ...] = ()  # the fields, the items, or the alternatives
     constants: tuple[str, ...] = ()  # the names of an enum's values, or of an anyOf's kinds
+    aliases: tuple[tuple[str, int], ...] = ()  # a constant's earlier name, and its place
 
     @property
     def kind(self) -> str:
@@ -69,66 +56,38 @@ class CType:
         return [*(part for member in self.members for part in member.type.parts()), self]
 
 
-class _Names:
-    """Hands out distinct identifiers, whatever the text that they come from."""
-
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
-
-    def claim(self, wanted: str) -> str:
-        name = wanted
-        while name in self._uses:
-            self._uses[wanted] += 1
-            name = f"{wanted.rstrip('_')}_{self._uses[wanted]}"
-        self._uses[name] = 1
-        return name
-
-
-def _words(text: str, fallback: str) -> str:
-    ascii_text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", re.sub(r"^-(?=\d)", "minus_", ascii_text))
-    return "_".join(re.findall(r"[a-z0-9]+", spaced.lower()))[:_MAX_NAME].rstrip("_") or fallback
-
-
-def _member_name(text: str) -> str:
-    name = _words(text, "field")
-    if name[0].isdigit():
-        return f"field_{name}"
-    return f"{name}_" if name in _RESERVED.split() or name.endswith("_t") else name
-
-
-def _label(spelling: bytes) -> str:
-    value = json.loads(spelling) if spelling.startswith(b'"') else spelling.decode()
-    return _words(value, "option")
+def tag_of(shape: Shape) -> bytes | None:
+    """An object's first constant field, which usually tells it from other alternatives."""
+    for field in shape.fields if isinstance(shape, Object) else ():
+        if isinstance(field.shape, Constants) and len(field.shape.spellings) == 1:
+            return field.shape.spellings[0]
+    return None
 
 
 def _kind_name(shape: Shape) -> str:
-    """An object is named by its first constant field, which usually tells it from the others."""
     match shape:
         case Constants():
             return "null" if shape == NULL else "boolean" if shape == BOOLEAN else "option"
         case Number():
             return "number" if shape.decimals else "integer"
         case Object():
-            for field in shape.fields:
-                if isinstance(field.shape, Constants) and len(field.shape.spellings) == 1:
-                    return _label(field.shape.spellings[0])
-            return "object"
+            return plain_label(tag) if (tag := tag_of(shape)) else "object"
     return "string" if isinstance(shape, Text) else "array"
 
 
 def lay_out(root: Shape) -> CType:
-    names = _Names()
+    names = Names()
     result = _lay_out(root, names.claim("value"), names)
     if result.size > MAX_STRUCT_BYTES:
         raise InputError(
             f"The schema's struct would take {result.size:,} bytes, and the limit is "
             f"{MAX_STRUCT_BYTES:,}. Lower maxLength or maxItems."
         )
-    return result
+    # Each round of names avoids all earlier ones, so no name ever changes its meaning.
+    return _as_given(_made_readable(result, names), result.stem, names)
 
 
-def _lay_out(shape: Shape, stem: str, names: _Names) -> CType:
+def _lay_out(shape: Shape, stem: str, names: Names) -> CType:
     def inner(part: Shape, name: str) -> CType:
         return _lay_out(part, names.claim(f"{stem}_{name.rstrip('_')}"), names)
 
@@ -143,7 +102,7 @@ def _lay_out(shape: Shape, stem: str, names: _Names) -> CType:
             return CType(shape, stem, 0, 1)
         case Constants():
             size = 1 if len(shape.spellings) <= 256 else 2
-            labels = [names.claim(f"{stem}_{_label(text)}") for text in shape.spellings]
+            labels = [names.claim(f"{stem}_{plain_label(text)}") for text in shape.spellings]
             return CType(shape, stem, size, size, constants=tuple(labels))
         case Number():
             size = 4 if shape.low >= -(2**31) and shape.high < 2**31 else 8
@@ -156,16 +115,16 @@ def _lay_out(shape: Shape, stem: str, names: _Names) -> CType:
             items = Member("items", item, round_up(2, item.alignment))
             return record([items], items.offset + item.size * shape.longest, 2)
         case AnyOf():  # a uint16_t kind, then a union
-            local = _Names()
-            labels = [local.claim(_member_name(_kind_name(each))) for each in shape.alternatives]
+            local = Names()
+            labels = [local.claim(member_name(_kind_name(each))) for each in shape.alternatives]
             types = [inner(*pair) for pair in zip(shape.alternatives, labels, strict=True)]
             offset = round_up(2, max(each.alignment for each in types))
             members = [Member(n, each, offset) for n, each in zip(labels, types, strict=True)]
             kinds = tuple(names.claim(f"{stem}_is_{label.rstrip('_')}") for label in labels)
             return record(members, offset + max(each.size for each in types), 2, kinds)
         case Object():
-            local, members, end = _Names(), [], 0
-            labels = [local.claim(_member_name(field.name)) for field in shape.fields]
+            local, members, end = Names(), [], 0
+            labels = [local.claim(member_name(field.name)) for field in shape.fields]
             for field, label in zip(shape.fields, labels, strict=True):
                 flag = None if field.required else local.claim(f"has_{label.rstrip('_')}")
                 each = inner(field.shape, label)
@@ -173,6 +132,97 @@ def _lay_out(shape: Shape, stem: str, names: _Names) -> CType:
                 members.append(Member(label, each, offset, flag, end))
                 end = offset + each.size
             return record(members, end, 1)
+
+
+def _made_readable(ctype: CType, names: Names) -> CType:
+    """Renames constants alone, since C99 has no way to give a member two names."""
+    shape, stem, constants = ctype.shape, ctype.stem, list(ctype.constants)
+    if isinstance(shape, Constants) and constants:
+        for place, label in enumerate(readable_labels(shape.spellings)):
+            if label != plain_label(shape.spellings[place]):
+                constants[place] = names.claim(f"{stem}_{label}")
+    elif isinstance(shape, AnyOf):
+        tags = {
+            place: tag for place, each in enumerate(shape.alternatives) if (tag := tag_of(each))
+        }
+        for (place, tag), label in zip(
+            tags.items(), readable_labels([*tags.values()]), strict=True
+        ):
+            if label != plain_label(tag):
+                constants[place] = names.claim(f"{stem}_is_{label}")
+    members = [replace(each, type=_made_readable(each.type, names)) for each in ctype.members]
+    return _renamed(ctype, stem, members, constants)
+
+
+def _as_given(ctype: CType, stem: str, names: Names) -> CType:
+    """With the names that the schema states. `stem` is new if a member that holds it has one."""
+    shape, members = ctype.shape, []
+    for member, given in zip(ctype.members, _given_members(shape), strict=True):
+        inner = member.type.stem
+        if given and (name := member_name(given)) != member.name:
+            member = replace(member, name=name, flag=member.flag and f"has_{name.rstrip('_')}")
+            inner = names.claim(f"{stem}_{name.rstrip('_')}")
+        elif stem != ctype.stem:
+            inner = names.claim(stem + inner.removeprefix(ctype.stem))
+        members.append(replace(member, type=_as_given(member.type, inner, names)))
+    seen = Names()
+    for name in filter(None, (each for member in members for each in (member.name, member.flag))):
+        if seen.claim(name) != name:
+            raise InputError(
+                f"Two members of the schema's struct {stem} would be called {name!r}. Give one "
+                "another x-c-name."
+            )
+    constants, aliases = list(ctype.constants), set(ctype.aliases)
+    for place, (old, given) in enumerate(zip(constants, _given_constants(ctype), strict=True)):
+        new = f"{stem}_{given}" if given else stem + old.removeprefix(ctype.stem)
+        if new == old or (new, place) in aliases:
+            constants[place] = new
+        elif given and new in names:
+            raise InputError(
+                f"The schema names a constant {new.upper()}, and that already stands for something "
+                "else. Choose another name in x-enum-varnames or x-c-name."
+            )
+        else:
+            constants[place] = names.claim(new)
+    return _renamed(ctype, stem, members, constants)
+
+
+def _given_members(shape: Shape) -> list[str | None]:
+    match shape:
+        case Object():
+            return [field.c_name for field in shape.fields]
+        case AnyOf():
+            return [each.c_name for each in shape.alternatives]
+    return [None] * isinstance(shape, Array)
+
+
+def _given_constants(ctype: CType) -> list[str | None]:
+    match shape := ctype.shape:
+        case Constants() if ctype.constants:
+            given = dict(shape.c_names)
+            return [words(given.get(spelling, "")) for spelling in shape.spellings]
+        case AnyOf():
+            return [name and f"is_{words(name)}" for name in _given_members(shape)]
+    return [None] * len(ctype.constants)
+
+
+def _renamed(ctype: CType, stem: str, members: list[Member], constants: list[str]) -> CType:
+    known = (*ctype.aliases, *((name, place) for place, name in enumerate(ctype.constants)))
+    aliases = tuple((name, place) for name, place in known if name != constants[place])
+    return replace(
+        ctype, stem=stem, members=tuple(members), constants=tuple(constants), aliases=aliases
+    )
+
+
+def unnamed_fields(root: CType) -> dict[str, str]:
+    """The properties whose names leave nothing to name a member by, and what each is called."""
+    return {
+        field.name: member.name
+        for part in root.parts()
+        if isinstance(part.shape, Object)
+        for field, member in zip(part.shape.fields, part.members, strict=True)
+        if member.type.size and not (field.c_name or words(field.name))
+    }
 
 
 @dataclass(frozen=True)

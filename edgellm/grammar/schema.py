@@ -1,12 +1,14 @@
 """Read a JSON Schema into shapes. A keyword that would not be enforced is refused by name."""
 
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 from urllib.parse import unquote
 
 from edgellm.errors import InputError
+from edgellm.grammar.identifiers import MAX_NAME
 from edgellm.grammar.shapes import (
     BOOLEAN,
     NULL,
@@ -33,7 +35,7 @@ _EXACT_IN_A_DOUBLE = 10**15 - 1
 
 _NOTES = {
     *("$schema", "$id", "$comment", "$defs", "definitions", "title", "description"),
-    *("default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("default", "examples", "deprecated", "readOnly", "writeOnly", "x-c-name"),
 }
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _KEYWORDS = {
@@ -45,7 +47,8 @@ _KEYWORDS = {
     "boolean": set(),
     "null": set(),
 }
-_SUPPORTED = {"type", "enum", "const", "anyOf", "$ref"}.union(*_KEYWORDS.values())
+_VARNAMES = "x-enum-varnames"  # as OpenAPI Generator spells it
+_SUPPORTED = {"type", "enum", _VARNAMES, "const", "anyOf", "$ref"}.union(*_KEYWORDS.values())
 _PYTHON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 
 
@@ -78,6 +81,15 @@ class _Reader:
         self.document, self.n_parts, self.text_bytes = document, 0, 0
 
     def read(self, schema: Any, place: _Place) -> Shape:
+        shape = self._shape(schema, place)
+        if "x-c-name" not in schema:
+            return shape
+        name = _c_name(schema["x-c-name"], place)
+        if isinstance(shape, Constants) and len(shape.spellings) == 1:  # which may join an enum
+            shape = replace(shape, c_names=((shape.spellings[0], name),))
+        return replace(shape, c_name=name)
+
+    def _shape(self, schema: Any, place: _Place) -> Shape:
         self._count(1, place)
         if place.depth > MAX_DEPTH:
             raise place.error(f"it is nested more than {MAX_DEPTH} deep. Flatten it.")
@@ -97,7 +109,7 @@ class _Reader:
             return _any_of([self.read(each, place.inside(f"anyOf/{i}")) for i, each in listed])
         for keyword in "const", "enum":
             if keyword in schema:
-                _allow_only(schema, {keyword, "type"}, keyword, place)
+                _allow_only(schema, {keyword, "type", _VARNAMES}, keyword, place)
                 return self._constants(schema, place)
         types = _types(schema, place)
         if not types:
@@ -145,7 +157,14 @@ class _Reader:
         kept = [text for text, names in spellings.items() if not types or names & set(types)]
         if not kept:
             raise place.error(f"no listed value has the type {' or '.join(types)}. Correct it.")
-        return Constants(tuple(kept))
+        if _VARNAMES not in schema:
+            return Constants(tuple(kept))
+        if len(given := _filled_list(schema, _VARNAMES, place)) != len(values):
+            raise place.error(
+                f"{_VARNAMES!r} has {len(given)} names for {len(values)} values. Give one for each."
+            )
+        named = [(compact(v), _c_name(n, place)) for v, n in zip(values, given, strict=True)]
+        return Constants(tuple(kept), tuple(named))
 
     def _typed(self, name: str, schema: dict[str, Any], place: _Place) -> Shape:
         if name == "object":
@@ -181,13 +200,21 @@ class _Reader:
         for name, each in properties.items():
             self._spelling(name, place)
             shape = self.read(each, place.inside(f"properties/{name}"))
-            fields.append(Field(name, shape, name in needed))
+            fields.append(Field(name, shape, name in needed, shape.c_name))
         return Object(tuple(fields))
 
 
 def _allow_only(schema: dict[str, Any], keywords: set[str], beside: str, place: _Place) -> None:
     if others := sorted(schema.keys() - keywords - _NOTES):
         raise place.error(f"the keyword {others[0]!r} is not supported beside {beside}. Remove it.")
+
+
+def _c_name(name: Any, place: _Place) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"_*[A-Za-z0-9]\w*", name, re.ASCII):
+        raise place.error(f"{name!r:.60} is no name for C. Use ASCII letters, digits and _.")
+    if len(name) > MAX_NAME:
+        raise place.error(f"the name {name!r:.60} has over {MAX_NAME} characters. Shorten it.")
+    return name
 
 
 def _filled_list(schema: dict[str, Any], keyword: str, place: _Place) -> list[Any]:
@@ -219,7 +246,11 @@ def _any_of(shapes: list[Shape]) -> Shape:
         s for each in shapes for s in (each.alternatives if isinstance(each, AnyOf) else [each])
     ]
     enums = [each for each in flat if isinstance(each, Constants) and each not in (NULL, BOOLEAN)]
-    merged = Constants(tuple(dict.fromkeys(text for each in enums for text in each.spellings)))
+    merged = Constants(
+        tuple(dict.fromkeys(text for each in enums for text in each.spellings)),
+        tuple(pair for each in enums for pair in each.c_names),
+        c_name=enums[0].c_name if len(enums) == 1 else None,
+    )
     replaced = set(enums)
     alternatives = tuple(dict.fromkeys(merged if each in replaced else each for each in flat))
     return AnyOf(alternatives) if len(alternatives) > 1 else alternatives[0]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -12,10 +12,18 @@ def compact(value: Any) -> bytes:
 
 
 @dataclass(frozen=True)
-class Constants:
+class _Named:
+    """What the schema calls it in C. That changes no answer, so it makes no two shapes differ."""
+
+    c_name: str | None = field(default=None, compare=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Constants(_Named):
     """An enum, a const, a boolean or null."""
 
     spellings: tuple[bytes, ...]
+    c_names: tuple[tuple[bytes, str], ...] = field(default=(), compare=False)  # by spelling
 
     @property
     def max_bytes(self) -> int:
@@ -27,7 +35,7 @@ NULL = Constants((b"null",))
 
 
 @dataclass(frozen=True)
-class Number:
+class Number(_Named):
     """The bounds are inclusive, and count units of 10^-decimals."""
 
     low: int
@@ -41,7 +49,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(_Named):
     """The lengths count characters, each of up to four bytes."""
 
     shortest: int
@@ -53,7 +61,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Array:
+class Array(_Named):
     item: "Shape"
     shortest: int
     longest: int  # at least 1
@@ -68,6 +76,7 @@ class Field:
     name: str
     shape: "Shape"
     required: bool
+    c_name: str | None = field(default=None, compare=False)
 
     @property
     def key(self) -> bytes:
@@ -75,7 +84,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Object:
+class Object(_Named):
     """Fields are written in this order."""
 
     fields: tuple[Field, ...]
@@ -86,7 +95,7 @@ class Object:
 
 
 @dataclass(frozen=True)
-class AnyOf:
+class AnyOf(_Named):
     alternatives: tuple["Shape", ...]
 
     @property
@@ -104,8 +113,8 @@ def walk(shape: Shape) -> Iterator[Shape]:
         case Array():
             yield from walk(shape.item)
         case Object():
-            for field in shape.fields:
-                yield from walk(field.shape)
+            for each in shape.fields:
+                yield from walk(each.shape)
         case AnyOf():
             for alternative in shape.alternatives:
                 yield from walk(alternative)

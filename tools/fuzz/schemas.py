@@ -8,6 +8,7 @@ hold the same value. A damaged schema must compile or be refused with an InputEr
 import contextlib
 import json
 import random
+import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -45,7 +46,19 @@ _JUNK: Any = (
     "object",
     [[]],
 )
-_KEYS = ("type", "enum", "const", "anyOf", "$ref", "items", "required", "properties", "maximum")
+_KEYS = (
+    "type",
+    "enum",
+    "const",
+    "anyOf",
+    "$ref",
+    "items",
+    "required",
+    "properties",
+    "maximum",
+    "x-c-name",
+    "x-enum-varnames",
+)
 
 
 def random_schema(rng: random.Random, depth: int = 3) -> dict[str, Any]:
@@ -95,7 +108,7 @@ def walk_in_c(
 ) -> list[str]:
     """The lines that schema_walker.c writes. A header in `folder` replaces the runtime's."""
     source = struct_declarations(grammar, "fuzz") + struct_reader(grammar, "fuzz")
-    (folder / "generated.h").write_text(source.replace('"runtime/', '"'), encoding="ascii")
+    (folder / "generated.h").write_text(source.replace('"runtime/', '"'), encoding="utf-8")
     (folder / "tables").write_bytes(pack_tables(grammar))
     shared = (resources.TEMPLATES / each for each in ("runtime/grammar", "runtime/core", "export"))
     flags = [f"-I{each}" for each in (folder, *shared)]
@@ -142,7 +155,8 @@ def check_damaged(seed: int, tokenizer: Tokenizer) -> bool:
     with contextlib.suppress(InputError):
         grammar = compile_schema(damaged(random_schema(rng), rng), tokenizer, tokenizer.end_tokens)
         pack_tables(grammar)
-        assert (struct_declarations(grammar, "x") + struct_reader(grammar, "x")).isascii()
+        source = struct_declarations(grammar, "x") + struct_reader(grammar, "x")
+        assert re.sub(r"/\*.*?\*/", "", source).isascii()
         return True
     return False
 
