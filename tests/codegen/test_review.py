@@ -8,8 +8,10 @@ import pytest
 
 import edgellm
 from edgellm.codegen.memory_map import identifiers
-from edgellm.codegen.render import c_define, c_fields
+from edgellm.codegen.render import TEMPLATES, c_define, c_fields
+from edgellm.codegen.runtime import RUNTIME, runtime_files
 from edgellm.files.resources import DEMO_MODEL
+from edgellm.targets.kernels import KERNEL_SETS
 from tests.support import needs
 from tests.support.exports import quick_export
 from tests.support.models import FEATURES, random_model
@@ -26,14 +28,18 @@ def demo(tmp_path_factory):
     return quick_export(DEMO_MODEL, out, "sim-m4", context=64, packages=packages, **settings)
 
 
-def failing_alone(export, compiler):
+def failing_headers(headers, compiler, *flags):
     needs.tool(compiler[0])
-    headers = [*export.path.glob("include/*.h"), *export.path.glob("src/**/*.h")]
-    assert len(headers) > 30
-    flags = [*export.cflags, "-std=c99", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
-    command = [*compiler, *flags, f"-I{export.path / 'include'}", "-x", "c", *headers]
+    strict = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
+    command = [*compiler, *flags, *strict, "-x", "c", *headers]
     result = subprocess.run(command, capture_output=True, text=True)
     return result.stderr if result.returncode else ""
+
+
+def failing_alone(export, compiler):
+    headers = [*export.path.glob("include/*.h"), *export.path.glob("src/**/*.h")]
+    assert len(headers) > 30
+    return failing_headers(headers, compiler, *export.cflags, f"-I{export.path / 'include'}")
 
 
 def test_each_header_compiles_alone(demo, tmp_path):
@@ -50,9 +56,15 @@ def test_each_header_of_each_kernel_set_compiles_alone(kernels, tmp_path):
     board = board_of(kernels)
     if board.name == "host" and platform.machine() != "x86_64":
         pytest.skip("The host's compiler is not for x86-64.")
-    model = random_model(FEATURES["latent"])
-    made = quick_export(model, tmp_path / "out", board, context=32, types=(("*.up", "int8"),))
-    assert not failing_alone(made, [board.cpu.gcc, *board.cpu.gcc_flags])
+    chosen = KERNEL_SETS[kernels]
+    folders = [name for name in chosen.folders if name != "portable" or kernels == "portable"]
+    if kernels in ("neon", "dotprod", "i8mm"):  # arm_neon.h is slow, and x86-64 has the rest
+        folders = folders[:1]
+    names = {path.name for folder in folders for path in (RUNTIME / folder).iterdir()}
+    for name, text in runtime_files(names, chosen).items():
+        (tmp_path / name).write_text(text)
+    headers, compiler = [tmp_path / name for name in names], [board.cpu.gcc, *board.cpu.gcc_flags]
+    assert not failing_headers(headers, compiler, *chosen.cflags, f"-I{TEMPLATES}")
 
 
 def test_each_source_states_its_licence(demo):
