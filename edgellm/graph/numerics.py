@@ -58,7 +58,7 @@ def magnitude(values: Ints) -> Ints:
 
 def shift_down(values: ArrayLike, amount: ArrayLike) -> Ints:
     """A right shift whose amount is held to 0..31."""
-    return np.asarray(values) >> np.clip(amount, 0, 31)
+    return np.asarray(values) >> np.minimum(np.maximum(amount, 0), 31)  # np.clip is slower
 
 
 def mul_q16(wide: ArrayLike, narrow: ArrayLike) -> Ints:

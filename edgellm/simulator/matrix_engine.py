@@ -20,18 +20,25 @@ Engine = Callable[[Matrix, slice, Ints], Ints]
 
 _TILE = 4  # the compiled kernel takes this many rows at once, and one token or this many
 _NUMPY_WEIGHTS = 1 << 18  # how many weights numpy widens at a time
+_SMALL_WEIGHTS = 1 << 17  # up to here, TVM would not win back the seconds that it takes to start
 
 
 def choose_engine() -> Engine:
-    """TVM where it is installed, unless EDGELLM_ENGINE says otherwise."""
+    """TVM for large matrices where it is installed, unless EDGELLM_ENGINE says otherwise."""
     available: dict[str, Engine] = {"tvm": tvm_matmul} if find_spec("tvm") else {}
     available["numpy"] = numpy_matmul
-    name = os.environ.get("EDGELLM_ENGINE") or next(iter(available))
+    if not (name := os.environ.get("EDGELLM_ENGINE")):
+        return matmul_by_size if "tvm" in available else numpy_matmul
     if name not in available:
         raise InputError(
             f"EDGELLM_ENGINE is {name!r}, but this machine has {' and '.join(available)}. Unset it."
         )
     return available[name]
+
+
+def matmul_by_size(matrix: Matrix, rows: slice, activations: Ints) -> Ints:
+    engine = numpy_matmul if matrix.values.size <= _SMALL_WEIGHTS else tvm_matmul
+    return engine(matrix, rows, activations)
 
 
 def numpy_matmul(matrix: Matrix, rows: slice, activations: Ints) -> Ints:

@@ -33,13 +33,23 @@ def test_the_largest_allowed_sum_is_exact(engine, columns):
 
 
 def test_the_environment_chooses_the_engine(monkeypatch):
-    monkeypatch.delenv("EDGELLM_ENGINE", raising=False)
+    monkeypatch.setenv("EDGELLM_ENGINE", "tvm")
     assert choose_engine() is tvm_matmul
     monkeypatch.setenv("EDGELLM_ENGINE", "numpy")
     assert choose_engine() is numpy_matmul
     monkeypatch.setenv("EDGELLM_ENGINE", "blas")
     with pytest.raises(InputError, match="EDGELLM_ENGINE is 'blas'"):
         choose_engine()
+
+
+@pytest.mark.parametrize(("n_rows", "expected"), [(2048, "numpy"), (2049, "tvm")])
+def test_only_a_large_matrix_starts_tvm(n_rows, expected, monkeypatch):
+    monkeypatch.delenv("EDGELLM_ENGINE", raising=False)
+    for name in "numpy", "tvm":
+        target = f"edgellm.simulator.matrix_engine.{name}_matmul"
+        monkeypatch.setattr(target, lambda *_, name=name: name)
+    matrix = Matrix(np.zeros((n_rows, 64), np.int8), None, np.ones(n_rows, np.int16), 0)
+    assert choose_engine()(matrix, slice(0, 1), np.zeros((1, 64))) == expected
 
 
 def test_numpy_serves_where_tvm_is_missing(monkeypatch):
