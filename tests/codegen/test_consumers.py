@@ -72,8 +72,9 @@ def test_a_main_loop_steps_within_a_budget_on_weights_from_a_partition(first, tm
 def test_make_builds_a_library_whose_only_symbols_carry_its_name(second):
     run(tool("make"), "-C", second.path, "CFLAGS=-O1 -fno-stack-protector")
     symbols = re.findall(r" ([A-Za-z]) (\S+)", run(tool("nm"), second.path / "libSecond.a"))
-    assert {name for kind, name in symbols if kind == "U"} <= {"memcpy", "memset", "memmove"}
     exported = [name for kind, name in symbols if kind.isupper() and kind != "U"]
+    needed = {name for kind, name in symbols if kind == "U"}
+    assert needed <= {"memcpy", "memset", "memmove", *exported}
     assert "Second_weights" in exported and all(name.startswith("Second_") for name in exported)
     assert not [name for kind, name in symbols if kind in "bB"]
 

@@ -44,7 +44,7 @@ def cases_for(kernels, compiler):
         ("armv6m", "gcc", "in-ram"),
         ("dsp", "gcc", "profiled"),
         ("armv7m", "zig", "protected"),
-        ("armv7m", "gcc", "partitioned"),
+        ("armv7m", "gcc", "hardened"),
         ("dsp", "zig", "hardened"),
         ("helium", "gcc", "protected"),
         ("helium", "zig", "partitioned"),
