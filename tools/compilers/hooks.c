@@ -51,6 +51,8 @@ void harness_print_number(int64_t value)
 
 HOOK(__cyg_profile_func_enter)
 HOOK(__cyg_profile_func_exit)
+HOOK(__aeabi_unwind_cpp_pr0)
+HOOK(__aeabi_unwind_cpp_pr1)
 HOOK(__gcov_init)
 HOOK(__gcov_exit)
 HOOK(__gcov_merge_add)

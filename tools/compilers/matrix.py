@@ -73,6 +73,8 @@ def _cortex_m(cpu: Cpu, family: Family, version: int) -> Iterator[Case]:
     if gcc or version >= 17 or cpu.name != "cortex-m0plus":
         yield _case("execute-only", "-Os -mpure-code -mno-unaligned-access")
     yield _case("in-ram", "-Os -flto -ffunction-sections -mlong-calls -DEL_CODE_IN_RAM")
+    smallest = "-Oz" if version >= 12 else "-Os"
+    yield _case("unwound", smallest, "-funwind-tables -fexceptions -fno-inline -ffast-math -ftrapv")
     if not gcc and version >= 22:
         icall = "-O1 -flto -fvisibility=hidden -fsanitize=cfi-icall -fno-sanitize-ignorelist"
         yield _case("cfi", icall, refusal="without -fsanitize=cfi-icall" * tuned)

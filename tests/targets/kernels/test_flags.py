@@ -104,13 +104,16 @@ def test_a_flag_that_cannot_work_stops_the_build_and_is_named(kernels, name, tmp
             compile_kernels(kernels, compiler, flags, tmp_path, ["el_int4.h"])
 
 
-@pytest.mark.parametrize("processor", ["cortex-m0plus", "cortex-m23", "cortex-m4"])
+@pytest.mark.parametrize(
+    "processor",
+    ["cortex-m0plus", "cortex-m23", "cortex-m4", "cortex-m0plus -U__GNUC__ -D__GNUC__=7"],
+)
 @pytest.mark.parametrize("level", ["-O0", "-Os"])
 def test_only_a_reserved_register_trips_the_check(processor, level, tmp_path):
     tool("arm-none-eabi-gcc")
 
     def compiled(*flags):
-        flags = [f"-mcpu={processor}", level, "-Wall", "-Wextra", "-Werror", *flags]
+        flags = [*f"-mcpu={processor}".split(), level, "-Wall", "-Wextra", "-Werror", *flags]
         return compile_kernels("armv6m", GCC, flags, tmp_path, ["el_shift.h"])
 
     busy = "-fno-omit-frame-pointer -fPIC -pg --coverage -fstack-protector-all -mapcs"
