@@ -13,6 +13,7 @@ _SHOWN_FILES = 8
 # The layouts in which an export writes JSON: its own files', and the tokenizer's.
 _JSON_LAYOUTS: tuple[dict[str, Any], ...] = (
     {"indent": 1},
+    {"indent": 1, "sort_keys": True},
     {"ensure_ascii": False, "sort_keys": True, "separators": (",", ":")},
 )
 

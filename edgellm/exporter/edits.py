@@ -4,7 +4,7 @@ from pathlib import Path
 
 from edgellm import bundle
 from edgellm.bundle import Export
-from edgellm.bundle.digests import has_digest, listed, text_digest
+from edgellm.bundle.digests import file_digest, has_digest, listed, text_digest
 from edgellm.codegen import firmware
 from edgellm.codegen.golden import golden_checksums
 from edgellm.codegen.text import text_addon
@@ -52,13 +52,21 @@ def board_edits(export: Export, folder: Path) -> list[str]:
         paths = [export.path / place / name for place in (copy, firmware.FOLDER)]
         is_copy = folder == export.board.folder  # then only the firmware's own copy can tell
         found = [path for path in paths[:: -1 if is_copy else 1] if path.is_file()]
-        return text_digest(read_text(found[0])) if found else ""
+        return _source_digest(found[0]) if found else ""
 
     return [
         name
         for name in (BOARD_FILE, *export.board.files)
-        if (folder / name).is_file() and text_digest(read_text(folder / name)) != made_from(name)
+        if (folder / name).is_file() and _source_digest(folder / name) != made_from(name)
     ]
+
+
+def _source_digest(path: Path) -> str:
+    """Of the text that an export would copy. A compiler also takes what is not UTF-8."""
+    try:
+        return text_digest(read_text(path))
+    except InputError:
+        return file_digest(path)
 
 
 def report_unbuilt_board_edits(export: Export, progress: Progress) -> None:
@@ -75,7 +83,8 @@ def report_unbuilt_board_edits(export: Export, progress: Progress) -> None:
         unbuilt = [
             name
             for name in board_edits(export, folder)
-            if not (built / name).is_file() or read_text(built / name) != read_text(folder / name)
+            if not (built / name).is_file()
+            or _source_digest(built / name) != _source_digest(folder / name)
         ]
         if unbuilt:
             # A built-in board changes with edgellm itself, which is nothing to be alarmed by.

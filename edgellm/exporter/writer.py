@@ -58,7 +58,7 @@ def write_export(contents: Contents, destination: Path, progress: Progress) -> b
     library = library_files(contents.name, model_id, placement, weights, golden)
     files = {
         bundle.PROGRAM: _json_text(program),
-        bundle.GOLDEN: _json_text(golden | {"model_id": model_id}),
+        bundle.GOLDEN: _json_text(dict(sorted((golden | {"model_id": model_id}).items()))),
         REPORT: report_page(contents.name, placement, contents.report),
         **library,
         **package_files(contents.packages, contents.name, placement, library, weights),

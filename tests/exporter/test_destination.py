@@ -80,7 +80,8 @@ def test_edits_are_kept_where_no_build_and_no_later_export_reaches_them(original
 
 def test_line_endings_and_indentation_are_no_edit(original, out):
     for name in ("golden.json", "tokenizer/tokenizer.json"):
-        (out / name).write_text(json.dumps(json.loads((out / name).read_bytes()), indent=4))
+        reordered = dict(reversed(json.loads((out / name).read_bytes()).items()))
+        (out / name).write_text(json.dumps(reordered, indent=4))
     for name, data in contents(out).items():
         if name != "weights.bin":
             (out / name).write_bytes(data.replace(b"\n", b"\r\n"))

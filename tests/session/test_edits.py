@@ -62,7 +62,7 @@ def test_an_edit_in_the_exports_copy_of_the_board(own):
 
 def test_an_edit_in_the_exports_firmware_is_built(own):
     export, _ = own
-    append(export.path / "firmware/port.c", EDIT)
+    append(export.path / "firmware/port.c", EDIT + "/* 20 °C */".encode("latin-1"))
     port, said = opened(export, None)
     assert EDIT in port
     assert ("What is built is" in said) == (not export.digests)  # which copy was edited is unknown
