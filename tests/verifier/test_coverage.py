@@ -96,6 +96,13 @@ def test_the_fault_tool_tells_a_miss_from_a_harmless_change(benches):
     assert planted[0] == planted[1]
 
 
+def test_the_fault_tool_counts_the_lines_that_verify_runs(benches, tmp_path):
+    needs.tool("gcov")
+    lines = Bench(benches("endless").export, tmp_path / "lines", ["-O0", "--coverage"]).coverage()
+    reached, compiled = map(sum, zip(*lines.values(), strict=True))
+    assert 0.8 * compiled < reached < compiled and lines["el_feed.h"][0]
+
+
 def test_no_fault_is_planted_in_a_comment_or_a_string(tmp_path):
     (tmp_path / "a.c").write_text('/* 1 + 2 */\n#include "a + 3.h"\nint f = g("4 < 5") + x;\n')
     assert [each.replacement for each in faults_in(tmp_path, "a.c")] == [" - "]

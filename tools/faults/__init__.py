@@ -56,7 +56,7 @@ class Bench:
         (folder / "texts").write_bytes(_texts())
         self._intact = self._compile(self._library, *self._others, "application.c")
         self._intact_library = self._compile(self._library)
-        self._run("gcc", _object(self._library), "application.o", "-o", "intact")
+        self._link_application("intact")
 
     def faults(self, rng: random.Random) -> Iterator[Fault]:
         """In a seeded order, without end."""
@@ -86,7 +86,7 @@ class Bench:
                 return None
             if failed := self.failed_check():
                 return Finding(fault.describe(text), "caught", failed)
-            self._run("gcc", _object(self._library), "application.o", "-o", "faulty")
+            self._link_application("faulty")
             output = self._output_of("faulty")
             changed = [line.split()[0] for line in self._expected if line not in output]
             return Finding(
@@ -122,6 +122,9 @@ class Bench:
             if "runtime/" in file["file"]:
                 counts[Path(file["file"]).name] = len(reached), len(lines)
         return counts
+
+    def _link_application(self, name: str) -> None:
+        self._run("gcc", *self._flags, _object(self._library), "application.o", "-o", name)
 
     def _runner(self, *more: str) -> list[str]:
         objects = map(_object, (self._library, *self._others))
