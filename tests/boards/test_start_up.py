@@ -88,6 +88,23 @@ def test_a_newer_nrf52840_stays_open_only_if_its_owner_chose_that(revision, stor
     assert chip.state[Nrf52840.APPROTECT_DISABLE] == expected
 
 
+@pytest.mark.parametrize(
+    ("stored", "pins", "resets"),
+    [
+        ({}, [18, 18], True),
+        ({0: 18}, [18, 18], True),
+        ({0: 18, 1: 18}, [18, 18], False),
+        ({0: 5, 1: 5}, [5, 5], False),
+    ],
+)
+def test_an_erased_nrf52840_gets_its_reset_pin_back_and_any_other_is_left(stored, pins, resets):
+    chip = boot("nrf52840-dk", preset={0x10001200 + 4 * copy: pin for copy, pin in stored.items()})
+    assert [chip[f"UICR.PSELRESET[{copy}].PIN"] for copy in (0, 1)] == pins
+    assert {chip.named(f"UICR.PSELRESET[{copy}].CONNECT") for copy in (0, 1)} == {"Connected"}
+    assert chip.named("NVMC.CONFIG.WEN") == "Ren"
+    assert (chip.state.get(0xE000ED0C) == 0x05FA0004) == resets  # AIRCR's key and SYSRESETREQ
+
+
 @pytest.mark.parametrize(("code", "expected"), [(0x10036450, 1), (0x20036450, 0)])
 def test_only_revision_y_of_the_h7_gets_its_axi_workaround(code, expected):
     chip = boot("nucleo-h743zi", preset={0x5C001000: code})
@@ -143,6 +160,9 @@ def test_a_board_that_sets_has_caches_to_zero_gets_none():
         ("stm32f4-disco", "(7u << 8)", "(7u << 4)", "reserved bits"),
         ("nucleo-h743zi", "USART_ICR = ISR_ORE;", "", "repeat for ever"),
         ("pico2", "GPIO_CTRL(pin) = FUNCTION_UART;", "", "pin 0"),
+        ("pico2", "FLASH_CLOCK_PAD = PAD_FAST_8_MA;", "", "clock pad"),
+        ("pico2", "line < 4u", "line < 3u", "data pad 3"),
+        ("nrf52840-dk", "NVMC_CONFIG = WRITE_ENABLED;", "", "not writable"),
     ],
 )
 def test_the_models_catch_a_planted_mistake(board, right, wrong, complaint):

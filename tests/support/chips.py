@@ -268,6 +268,8 @@ class Nrf52840(Chip):
     def on_write(self, name, value):
         if name == "CLOCK.TASKS_HFCLKSTART":
             self["CLOCK.EVENTS_HFCLKSTARTED.EVENTS_HFCLKSTARTED"] = 1
+        if name.startswith("UICR."):
+            assert self.named("NVMC.CONFIG.WEN") == "Wen", "the UICR is not writable"
         if name.startswith("UART0.PSEL"):
             assert self.named("UART0.ENABLE.ENABLE") == "Disabled"
         if name == "UART0.TXD":
@@ -282,6 +284,8 @@ class Nrf52840(Chip):
         assert not self.word("UART0.EVENTS_RXDRDY")
 
     def on_read(self, name):
+        if name == "NVMC.READY":
+            self["NVMC.READY.READY"] = 1
         if name == "UART0.ERRORSRC":
             self["UART0.ERRORSRC.OVERRUN"] = self.overrun
         if name == "UART0.RXD":
@@ -362,9 +366,15 @@ UART0.UARTFBRD 40070028 0 BAUD_DIVFRAC@0+6
 UART0.UARTLCR_H 4007002C 0 FEN@4 WLEN@5+2
 UART0.UARTCR 40070030 300 UARTEN@0 TXE@8 RXE@9
 UART0.UARTIMSC 40070038 0 RXIM@4 RTIM@6
-QMI.M0_TIMING 400D000C 60007203 CLKDIV@0+8
+PADS_QSPI.SCLK 40040004 56 SLEWFAST@0 SCHMITT@1 PDE@2 PUE@3 DRIVE@4+2 IE@6 OD@7 ISO@8
+PADS_QSPI.SD0 40040008 56 SLEWFAST@0 SCHMITT@1 PDE@2 PUE@3 DRIVE@4+2 IE@6 OD@7 ISO@8
+PADS_QSPI.SD1 4004000C 56 SLEWFAST@0 SCHMITT@1 PDE@2 PUE@3 DRIVE@4+2 IE@6 OD@7 ISO@8
+PADS_QSPI.SD2 40040010 5A SLEWFAST@0 SCHMITT@1 PDE@2 PUE@3 DRIVE@4+2 IE@6 OD@7 ISO@8
+PADS_QSPI.SD3 40040014 5A SLEWFAST@0 SCHMITT@1 PDE@2 PUE@3 DRIVE@4+2 IE@6 OD@7 ISO@8
+QMI.M0_TIMING 400D000C 60007203 CLKDIV@0+8 RXDELAY@8+3
 QMI.M0_RCMD 400D0014 EB PREFIX@0+8
 """  # The clocks' and the QMI's values are those that the boot ROM leaves.
+# The flash pads have their reset values, without the isolation.
 
 
 class Stm32H7(Stm32):
@@ -466,6 +476,8 @@ class Rp2350(Chip):
         self["PLL_SYS.CS.LOCK"] = not (self["PLL_SYS.PWR.PD"] or self["PLL_SYS.PWR.VCOPD"])
         for clock in ("REF", "SYS"):
             self[f"CLOCKS.CLK_{clock}_SELECTED.BITS"] = 1 << self[f"CLOCKS.CLK_{clock}_CTRL.SRC"]
+        if self.fast_flash:
+            self.check_flash_pads()
         if name == "UART0.UARTLCR_H":
             self.divisor = (
                 self["UART0.UARTIBRD.BAUD_DIVINT"] + self["UART0.UARTFBRD.BAUD_DIVFRAC"] / 64
@@ -479,6 +491,15 @@ class Rp2350(Chip):
             self["UART0.UARTDR.DATA"] = self.fifo.popleft()
             self["UART0.UARTDR.OE"] = self.overrun and not self.fifo
             self.overrun &= bool(self.fifo)
+
+    def check_flash_pads(self):
+        """As the SDK's boot2_w25q080.S has them at half the clock."""
+        clock = [self[f"PADS_QSPI.SCLK.{field}"] for field in ("DRIVE", "SLEWFAST", "OD", "ISO")]
+        assert clock == [2, 1, 0, 0], "the flash's clock pad is too slow"
+        for line in range(4):
+            data = [self[f"PADS_QSPI.SD{line}.{field}"] for field in ("SCHMITT", "IE", "OD", "ISO")]
+            assert data == [0, 1, 0, 0], f"the flash's data pad {line} is too slow"
+        assert self["QMI.M0_TIMING.RXDELAY"] == 2
 
     def check_uart(self):
         for pin in (0, 1):

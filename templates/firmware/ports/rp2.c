@@ -31,6 +31,12 @@
 #define UNDIVIDED (1u << 16)
 #define QMI_M0_TIMING REGISTER(0x400D000Cu)
 #define QMI_M0_RCMD REGISTER(0x400D0014u)
+#define FLASH_CLOCK_PAD REGISTER(0x40040004u)
+#define FLASH_DATA_PAD(line) REGISTER(0x40040008u + 4u * (line))
+#define PAD_FAST_8_MA 0x21u
+#define PAD_SCHMITT (1u << 1)
+#define TIMING_DELAY_AND_DIVIDER 0x7FFu
+#define TIMING_HALF_CLOCK (2u << 8 | 2u) /* data is sampled two half cycles late */
 
 /* The boot ROM runs only an image that has this block in its first 4 KiB: a start marker, "a
  * secure Arm executable for the RP2350", the end of the items, a link to itself, an end marker. */
@@ -149,9 +155,14 @@ static int start_pll(void)
     }
 #ifdef QMI_M0_TIMING
     /* If the ROM found quad reads (0xEB) to work at a third of the clock, use half of it, as the
-     * SDK's loader for this flash does. rp2040_boot.S does the same for the RP2040. */
+     * SDK's loader for this flash does. That rate needs its sharper clock edge, and inputs without
+     * the delay of a Schmitt trigger. rp2040_boot.S does the same for the RP2040. */
     if ((QMI_M0_RCMD & 0xFFu) == 0xEBu && (QMI_M0_TIMING & 0xFFu) == 3u) {
-        QMI_M0_TIMING = (QMI_M0_TIMING & ~0xFFu) | 2u;
+        FLASH_CLOCK_PAD = PAD_FAST_8_MA;
+        for (uint32_t line = 0; line < 4u; line++) {
+            FLASH_DATA_PAD(line) &= ~PAD_SCHMITT;
+        }
+        QMI_M0_TIMING = (QMI_M0_TIMING & ~TIMING_DELAY_AND_DIVIDER) | TIMING_HALF_CLOCK;
     }
 #endif
     return 1;
