@@ -70,6 +70,7 @@ class Loading(TypedDict, total=False):
     threads: int
     build_on_board: bool
     require_gpu: bool
+    cpu_only: bool
 
 
 def plan(

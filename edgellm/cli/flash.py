@@ -34,7 +34,12 @@ from edgellm.verifier.flasher import flash
 @click.option("--build-on-board", is_flag=True, help="Build with the Linux board's own make.")
 @devices.threads_option
 @devices.require_gpu_option
-@click.option("--loader", type=click.Choice(LOADER_KINDS), help="[default: the first that works]")
+@click.option("--cpu-only", is_flag=True, help="Leave the board's GPU unused, and build no CUDA.")
+@click.option(
+    "--loader",
+    type=click.Choice(LOADER_KINDS),
+    help="`command` also allows the board file's command to run.  [default: the first that works]",
+)
 @click.option("--probe", metavar="SERIAL", help="The debug probe, if there are several.")
 @click.option("--drive", type=PATH, help="Where the board's drive is mounted.")
 @click.option("--gdb", metavar="HOST:PORT", help="Load through a GDB server that already runs.")

@@ -10,6 +10,7 @@ from edgellm.bundle.memory_plan import Plan
 from edgellm.codegen import firmware
 from edgellm.device.build import build_firmware, scratch_folder
 from edgellm.device.emulators import choose_emulator
+from edgellm.device.processors import require_emulation
 from edgellm.errors import InputError
 from edgellm.graph.numerics import round_up
 from edgellm.progress import Progress
@@ -18,14 +19,17 @@ from edgellm.targets.boards import Board, Region, load_board
 
 def emulated_as(board: Board, emulator: str | None, plan: Plan | None = None) -> Board:
     """The board itself if the emulator can boot its image, and otherwise its bare core."""
+    require_emulation(board)
     chosen = emulator or next(iter(board.emulators), None)
     used = {region.name for region in plan.regions if region.contents} if plan else set()
     lacking = chosen == "qemu" and board.qemu and used & set(board.qemu.lacks)
     if board.cpu.hosted or (chosen in board.emulators and not lacking):
         return board
-    donor = load_board(board.cpu.name.replace("cortex", "sim"))
+    assert board.cpu.stand_in
+    donor = load_board(board.cpu.stand_in.replace("cortex", "sim"))
     core = replace(
         board,
+        cpu=replace(board.cpu, unicorn_model=donor.cpu.unicorn_model),
         folder=donor.folder,
         clock_hz=donor.clock_hz,
         port=donor.port,
@@ -46,8 +50,8 @@ def describe_emulation(board: Board, machine: Board, emulator: str | None) -> st
     if board.qemu and board.qemu.lacks:
         reason += f" with its region {' and '.join(board.qemu.lacks)}"
     return (
-        f"{reason}. It runs the same library on a bare {board.cpu.name} with the board's memory "
-        "sizes, so the board's own start-up code and UART are not run."
+        f"{reason}. It runs the same library on a bare {board.cpu.stand_in} with the board's "
+        "memory sizes, so the board's own start-up code and UART are not run."
     )
 
 
@@ -78,12 +82,17 @@ def _moved_into(donor: Board, board: Board) -> Iterator[Region]:
     for region in board.regions:
         size = region.size_bytes
         homes = [r for r in taken if r.kind == region.kind and taken[r] + size <= r.size_bytes]
-        if not homes or (_is_boot_flash(region, board) and not _is_boot_flash(homes[0], donor)):
+        if not homes:
             remedy = "Pass --emulator unicorn" if donor.unicorn else "Give it a smaller size_bytes"
             raise InputError(
-                f"QEMU's {board.cpu.name} has no room for the region {region.name} of "
+                f"QEMU's {board.cpu.stand_in} has no room for the region {region.name} of "
                 f"{board.name}. {remedy}, or name another machine in a [qemu] table."
             )
+        if _is_boot_flash(region, board) and not _is_boot_flash(homes[0], donor):
+            # The code must stay where the machine boots, but the weights need not.
+            boot = next(each for each in taken if _is_boot_flash(each, donor))
+            taken[boot] = boot.size_bytes
+            yield replace(boot, name="emulator_boot")
         yield replace(region, origin=homes[0].origin + taken[homes[0]])
         taken[homes[0]] += round_up(size, 16)
 

@@ -25,6 +25,7 @@ from edgellm.targets.boards import Board
 
 _HOSTED = f"{firmware.FOLDER}/hosted"
 _RUNNER = f"{firmware.FOLDER}/firmware"
+_CPU_ONLY = "cpu-only"  # release.sh looks for this file
 
 _LOCATE = (
     'root="${XDG_DATA_HOME:-$HOME/.local/share}/edgellm/$1" && mkdir -p "$root/releases" && '
@@ -47,6 +48,7 @@ class DeployOptions:
     threads: int | None = None
     build_on_board: bool = False
     require_gpu: bool = False
+    cpu_only: bool = False  # the runner is built without CUDA, even where the board has nvcc
 
     def deploy_flags(self) -> list[str]:
         """The options given that only a deployment has."""
@@ -77,10 +79,13 @@ class Deployment:
 
     @contextmanager
     def load(self, export: Export, progress: Progress = SILENT) -> Iterator[Device]:
-        files = _export_files(export)
-        arguments = self._options.runner_arguments()
+        files: dict[str, Path | bytes] = {**_export_files(export)}
+        arguments, cpu_only = self._options.runner_arguments(), self._options.cpu_only
+        if cpu_only:
+            files[_CPU_ONLY] = b""
         with open_shell(self._options.ssh) as shell:
-            if not (self._options.build_on_board or _builds_cuda(shell, export.board)):
+            with_cuda = not cpu_only and _builds_cuda(shell, export.board)
+            if not (self._options.build_on_board or with_cuda):
                 files[_RUNNER] = build_firmware(export, self._toolchain, progress)
             self._release = release = _Release(shell, export, files, arguments)
             release.install(progress)
@@ -118,7 +123,7 @@ class _Release:
     """A folder on the board that is named after its contents."""
 
     def __init__(
-        self, shell: Shell, export: Export, files: dict[str, Path], arguments: list[str]
+        self, shell: Shell, export: Export, files: dict[str, Path | bytes], arguments: list[str]
     ) -> None:
         self.shell, self.export = shell, export
         self.root, user = shell.run("make a folder on", _LOCATE, export.name)[-2:]

@@ -9,15 +9,17 @@ from pathlib import Path
 
 from edgellm.bundle import Export
 from edgellm.codegen.firmware import Toolchain
-from edgellm.device import attached, drives, ports, probes
+from edgellm.device import attached, drives, load_command, ports, probes
 from edgellm.device.build import build_firmware
 from edgellm.device.client import Device
 from edgellm.device.images import Images, write_images
 from edgellm.device.launch import connect
 from edgellm.device.link import Timing
+from edgellm.device.probes import Unavailable
+from edgellm.device.processors import require_firmware
 from edgellm.errors import EdgellmError, InputError, LinkError, MismatchError, ToolError
 from edgellm.progress import SILENT, Progress
-from edgellm.targets.board_loaders import Drive, Loader, Mps3Drive, Probe, Uf2Drive
+from edgellm.targets.board_loaders import Drive, LoadCommand, Loader, Mps3Drive, Probe, Uf2Drive
 from edgellm.targets.boards import Board
 
 _BUTTON_WAIT_S = 120.0
@@ -41,10 +43,6 @@ class LoadOptions:
         return [f"--{name.replace('_', '-')}" for name in names]
 
 
-class _Unavailable(Exception):
-    """A loader lacks its tool or its board, so the next one may be tried."""
-
-
 @dataclass(frozen=True)
 class _Ready:
     label: str
@@ -64,6 +62,7 @@ def build_images(
         raise InputError(
             f"{export.board.name} runs a program, not an image. Use `make -C firmware`."
         )
+    require_firmware(export.board)
     elf = build_firmware(export, toolchain, progress, ["-DSAFE_CLOCK=1"] * safe_clock)
     return write_images(elf, export.board, folder or elf.parent)
 
@@ -114,9 +113,7 @@ class Hardware:
     ) -> Iterator[Device]:
         images = build_images(export, toolchain, self.options.safe_clock, progress=progress)
         try:
-            ready = self._first_ready(images)
-            with progress.task(f"Loading {self.board.name} through {ready.label}"):
-                ready.load(images)
+            ready = self._load_with_first(images, progress)
             port = self.port or self._find_port()
         except EdgellmError as error:
             error.details |= {"image": str(images.elf), "images": [str(p) for p in images.paths]}
@@ -137,32 +134,57 @@ class Hardware:
             return False
         if isinstance(loader, Probe):
             return not options.drive
+        if isinstance(loader, LoadCommand):
+            return not (options.drive or options.probe or options.unlock)
         return not options.unlock and (bool(options.drive) or not options.probe)
 
     def _describe(self, loader: Loader) -> str:
         if isinstance(loader, Drive):
             return drives.describe_copy(loader)
+        if isinstance(loader, LoadCommand):
+            return load_command.describe(loader)
         words = probes.probe_arguments(loader, self.board, self.options.probe, self.options.unlock)
         return f"run `{shlex.join([loader.kind, *words])}`"
 
-    def _first_ready(self, images: Images) -> _Ready:
+    def _load_with_first(self, images: Images, progress: Progress) -> _Ready:
+        """Gives the loader that did it. None is tried after one that has reached the chip."""
+
+        def load(ready: _Ready) -> _Ready:
+            with progress.task(f"Loading {self.board.name} through {ready.label}"):
+                ready.load(images)
+            return ready
+
         reasons = []
         if self._gdb_arguments:
             if tool := probes.find_tool("gdb"):
                 command = [*tool, *self._gdb_arguments]
-                return _Ready("gdb", lambda it: probes.load_through_gdb(command, it.elf.parent))
+                return load(
+                    _Ready("gdb", lambda it: probes.load_through_gdb(command, it.elf.parent))
+                )
             reasons.append(f"gdb is not installed. {probes.INSTALL['gdb']}")
         for loader in self.loaders:
+            ready = None
             try:
-                return self._drive(loader) if isinstance(loader, Drive) else self._probe(loader)
-            except _Unavailable as reason:
+                ready = self._ready(loader, images, progress)
+                return load(ready)
+            except Unavailable as reason:
                 reasons.append(f"{loader.kind}: {reason}")
+                if (ready or isinstance(loader, LoadCommand)) and loader is not self.loaders[-1]:
+                    progress.warn(f"Passing over the loader {reasons[-1]}")
         listed = "".join(f"\n- {reason}" for reason in reasons) or " It names no way to load it."
         raise ToolError(
             f"Cannot load {self.board.name}.{listed}\nThe image is {images.uf2 or images.elf}, "
             "with other formats beside it. Load it with your own tool and run `edgellm verify DIR "
             "--port PORT`, or pass --emulate to run without the board."
         )
+
+    def _ready(self, loader: Loader, images: Images, progress: Progress) -> _Ready:
+        if isinstance(loader, LoadCommand):
+            allow = self.options.loader == loader.kind
+            command = load_command.prepare(loader, images, self.port, allow)
+            progress.note(f"Running the board file's command: {shlex.join(command)}")
+            return _Ready(loader.words[0], lambda _: load_command.load(command))
+        return self._drive(loader) if isinstance(loader, Drive) else self._probe(loader)
 
     def _drive(self, loader: Drive) -> _Ready:
         named = self.options.drive
@@ -172,7 +194,7 @@ class Hardware:
             if drives.is_drive_of(loader, d)
         ]
         if not found:
-            raise _Unavailable(
+            raise Unavailable(
                 f"{named} is not this board's drive, so nothing was written to it."
                 if named
                 else drives.why_no_drive(loader)
@@ -190,7 +212,7 @@ class Hardware:
 
     def _probe(self, loader: Probe) -> _Ready:
         if not (tool := probes.find_tool(loader.kind)):
-            raise _Unavailable(f"It is not installed. {probes.INSTALL[loader.kind]}")
+            raise Unavailable(f"It is not installed. {probes.INSTALL[loader.kind]}")
         unlock = self.options.unlock
         command = [*tool, *probes.probe_arguments(loader, self.board, self._choose_probe(), unlock)]
         return _Ready(
@@ -204,10 +226,10 @@ class Hardware:
         if self.options.probe:
             return self.options.probe
         if not usb:
-            raise _Unavailable("Name the probe with --probe, or give the board a [usb] table.")
+            raise Unavailable("Name the probe with --probe, or give the board a [usb] table.")
         found = [device for device in attached.usb_devices() if device.matches(usb)]
         if not found:
-            raise _Unavailable(
+            raise Unavailable(
                 f"No debug probe of USB vendor {usb.vendor:04x} is attached. Plug it in with a "
                 "data cable, or name another with --probe."
             )
@@ -221,7 +243,7 @@ class Hardware:
                 "Choose one with --probe or --port."
             )
         if remedy := chosen[0].permission_remedy:
-            raise _Unavailable(f"You may not open {chosen[0]}. {remedy}")
+            raise Unavailable(f"You may not open {chosen[0]}. {remedy}")
         return number
 
     def _find_port(self) -> str:

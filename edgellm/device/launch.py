@@ -14,7 +14,7 @@ from edgellm.device.emulators import choose_emulator, counting, emulator_command
 from edgellm.device.faults import DeviceFault
 from edgellm.device.link import Link, Timing
 from edgellm.device.ports import open_port
-from edgellm.device.process import SerialProcess, serial_process
+from edgellm.device.process import SerialProcess, require_posix, serial_process
 from edgellm.errors import EdgellmError, InputError, LinkError, ToolError
 from edgellm.progress import SILENT, Progress
 from edgellm.targets import protocol
@@ -58,6 +58,7 @@ def start_firmware(
     always counts instructions, and an emulated Linux board only with `count_instructions`.
     """
     board = export.board
+    require_posix(f"Running {board.name} on this computer")
     machine = emulated_as(board, emulator, export.plan)
     chosen = choose_emulator(machine, emulator)
     counted = chosen and (count_instructions or not board.cpu.hosted)

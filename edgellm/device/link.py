@@ -152,6 +152,12 @@ class Link:
                 f"The device on {name} stopped answering for {waited_s:g} s. "
                 "Check its cable and its power, then reset it."
             )
+        if not noise and name.startswith("socket://"):
+            return (
+                f"{name} stayed silent for {waited_s:g} s. Check that the device is running. A "
+                "runner serves one client at a time, and drops an idle one for another only after "
+                "its --idle-timeout, so try again later."
+            )
         if not noise:
             return (
                 f"{name} stayed silent for {waited_s:g} s. Check that the board is powered and "
@@ -175,6 +181,11 @@ class Link:
     def _lost(self, error: Exception) -> EdgellmError:
         if isinstance(error, serial.SerialTimeoutException):
             cause = "it takes no more data. Check its flow control"
+        elif str(self._port.port).startswith("socket://"):
+            cause = (
+                f"{error}. Check its server, and connect again. A runner drops an idle client "
+                "when another one waits"
+            )
         else:
             cause = f"{error}. Check the cable, and that no other program has the port open"
         return self._autopsy() or LinkError(f"The link on {self._port.port} failed: {cause}.")

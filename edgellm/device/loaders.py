@@ -17,6 +17,8 @@ from edgellm.device.deploy import Deployment, DeployOptions
 from edgellm.device.emulators import choose_emulator, is_this_machine
 from edgellm.device.hardware import Hardware, LoadOptions
 from edgellm.device.launch import start_firmware
+from edgellm.device.process import require_posix
+from edgellm.device.processors import require_cross_compiler, require_firmware
 from edgellm.errors import InputError
 from edgellm.progress import Progress
 from edgellm.targets.boards import Board
@@ -41,6 +43,9 @@ class Route:
 
 def choose_route(board: Board, options: FlashOptions, plan: Plan | None = None) -> Route:
     """Checks the options, and touches nothing. The plan can decide how a board is emulated."""
+    require_firmware(board)
+    if options.cpu_only and options.require_gpu:
+        raise InputError("--cpu-only and --require-gpu contradict each other. Leave out one.")
     emulated = options.emulate or options.emulator
     if flags := options.deploy_flags():
         if emulated or not board.cpu.hosted or board.emulated_only:
@@ -66,11 +71,14 @@ def _local_route(board: Board, options: FlashOptions, plan: Plan | None) -> Rout
         raise InputError(
             f"{board.name} is started on this computer, so it has no --port. Leave that out, or "
             "check a device that already runs with `edgellm verify`."
+            + " If it is real hardware, put emulated_only = false in its board file."
+            * board.emulated_only
         )
+    require_posix(f"Running {board.name} on this computer")
     wanted = options.emulator or ("qemu" if board.cpu.qemu_model else None)  # even on the board
     machine = emulated_as(board, wanted, plan)
     emulator = choose_emulator(machine, wanted)
-    bare = "" if machine is board else f" as a bare {board.cpu.name} with the board's memory"
+    bare = "" if machine is board else f" as a bare {board.cpu.stand_in} with the board's memory"
     return Route(
         where=f"{board.name}, emulated by {emulator}{bare}" if emulator else board.name,
         steps=(
@@ -85,6 +93,14 @@ def _local_route(board: Board, options: FlashOptions, plan: Plan | None) -> Rout
 
 def _linux_route(board: Board, options: FlashOptions) -> Route:
     _refuse_microcontroller_flags(options)
+    require_posix("--ssh" if options.ssh else f"Deploying to {board.name}")
+    if options.ssh is None and not (board.cpu.runs_here or options.build_on_board):
+        raise InputError(
+            f"Say where the {board.name} is with --ssh USER@HOST, or run this on the board itself "
+            "with --build-on-board."
+        )
+    if not options.build_on_board:
+        require_cross_compiler(board, options.toolchain)
     if options.ssh is None and board.cpu.qemu_model and not is_this_machine(board):
         raise InputError(
             f"Say where the {board.name} is with --ssh USER@HOST, run this on the board itself, or "
@@ -99,7 +115,7 @@ def _linux_route(board: Board, options: FlashOptions) -> Route:
     place = options.ssh or "this computer"
     copy = f"Copy the export to {place}, as a new release"
     building = _build_step(board, options)
-    if board.cuda_arch:
+    if board.cuda_arch and not options.cpu_only:
         building += ", unless the board has nvcc to build it with CUDA there"
     steps = (
         *((copy, "Build it there") if options.build_on_board else (building, copy)),

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -29,6 +30,23 @@ AFTER_FLASH_WAIT_S = 12.0  # ModemManager holds a new port for about ten seconds
 _RETRY_S = 0.1
 # A port that has just appeared passes through these while udev and ModemManager see to it.
 _PASSING = {errno.ENOENT, errno.EIO, errno.EACCES, errno.EBUSY, errno.EAGAIN}
+# On Windows pyserial sets no errno, and ends its message with the repr of the system's error.
+_WINDOWS_ERROR = re.compile(r"Error\(\d+, .*, None, (\d+)\)", re.DOTALL)
+_WINDOWS_CODES = {
+    2: errno.ENOENT,  # ERROR_FILE_NOT_FOUND
+    3: errno.ENOENT,  # ERROR_PATH_NOT_FOUND
+    5: errno.EBUSY,  # ERROR_ACCESS_DENIED, which for a COM port means that a program has it open
+    31: errno.EIO,  # ERROR_GEN_FAILURE
+    32: errno.EBUSY,  # ERROR_SHARING_VIOLATION
+    121: errno.EIO,  # ERROR_SEM_TIMEOUT
+    433: errno.ENOENT,  # ERROR_NO_SUCH_DEVICE
+    1167: errno.ENOENT,  # ERROR_DEVICE_NOT_CONNECTED
+}
+_PI_UART = re.compile(r"/dev/(serial\d|ttyAMA\d|ttyS0)")
+_PI_REMEDY = (
+    " On a Raspberry Pi, add enable_uart=1 to /boot/firmware/config.txt (on a Pi 5, "
+    "dtparam=uart0=on), and reboot."
+)
 _BOOT_LOADER_RATES = {1200: "a Pico or an Arduino", 134: "a Teensy"}
 
 
@@ -60,10 +78,16 @@ def _open_when_ready(url: str, baud: int, deadline: float) -> serial.Serial:
                 "COM3, or a pyserial URL such as socket://localhost:5000."
             ) from None
         except PORT_ERRORS as error:
-            number = getattr(error, "errno", None)
+            number = _errno_of(error)
             if number not in _PASSING or time.monotonic() >= deadline:
                 raise LinkError(_why_not_open(url, number, error)) from None
         time.sleep(_RETRY_S)
+
+
+def _errno_of(error: Exception) -> int | None:
+    if found := _WINDOWS_ERROR.search(str(error)):
+        return _WINDOWS_CODES.get(int(found[1]))
+    return getattr(error, "errno", None)
 
 
 def _keep_others_out(port: serial.Serial, locked: bool) -> None:
@@ -77,7 +101,8 @@ def _why_not_open(url: str, number: int | None, error: Exception) -> str:
     if number == errno.ENOENT:
         present = ", ".join(sorted(port.device for port in list_ports.comports()))
         hint = f"This computer has {present}." if present else "This computer has none."
-        return f"There is no serial port {url}. {hint} Check the cable and the name."
+        on_a_pi = _PI_REMEDY if _PI_UART.fullmatch(url) else ""
+        return f"There is no serial port {url}. {hint} Check the cable and the name.{on_a_pi}"
     if number == errno.EACCES:
         return f"You may not open {url}. {permission_remedy(url)}"
     if number in (errno.EBUSY, errno.EAGAIN):

@@ -12,7 +12,7 @@ from edgellm.targets.board_loaders import OpenOcd, Probe
 from edgellm.targets.boards import Board
 
 INSTALL = {
-    "openocd": "Install OpenOCD (`apt install openocd`, or `brew install open-ocd`).",
+    "openocd": "Install OpenOCD 0.12 or later (`apt install openocd`, or `brew install open-ocd`).",
     "pyocd": "Run `pip install pyocd`.",
     "gdb": "Install gdb-multiarch or arm-none-eabi-gdb.",
 }
@@ -26,6 +26,26 @@ _LOCKED = re.compile(
     r"AP lock engaged|APPROTECT enabled|Device Security Bit Set|RDP level [12]|is (\w+ )?protected",
     re.IGNORECASE,
 )
+# What the tools say when they give up before they have reached the chip.
+_UNKNOWN_TO_OPENOCD = re.compile(
+    r"Can't find \S+\.cfg|invalid (subcommand .*|command name .adapter.)"
+)
+_OPENOCD_VERSION = re.compile(r"Open On-Chip Debugger +v?(\d+)\.(\d+)")
+_OPENOCD_NEEDED = (0, 12)  # for `adapter serial` and target/rp2040.cfg
+_UNKNOWN_TO_PYOCD = re.compile(r"Target type \S+ not recognized")
+_NO_PROBE = re.compile(
+    r"No J-Link device found|unable to find a matching CMSIS-DAP device|Error: open failed"
+    r"|unable to open ftdi device|No connected debug probe"
+)
+_NO_PROBE_REMEDIES = {
+    "openocd": "Close any debugger that has it open. On Windows, OpenOCD cannot use a J-Link "
+    "through SEGGER's driver, but pyOCD can.",
+    "pyocd": "Close any debugger that has it open. For a J-Link, install SEGGER's J-Link software.",
+}
+
+
+class Unavailable(Exception):
+    """A loader cannot be used and has left the chip alone, so the next one may be tried."""
 
 
 def find_tool(kind: str) -> list[str] | None:
@@ -69,16 +89,32 @@ def probe_arguments(
 
 
 def load_through_probe(loader: Probe, command: list[str], folder: Path, unlock: bool) -> None:
-    code, output = _run(loader.kind, command, folder)
+    code, output = run_tool(loader.kind, command, folder)
     if code == 0:
         return
+    if reason := _why_unavailable(loader, output):
+        raise Unavailable(reason)
     if not _LOCKED.search(output):
         remedy = "Check the cable, that --board names this board, and that no debugger has it open."
     elif unlock or (isinstance(loader, OpenOcd) and not loader.unlock):
         remedy = "The chip is protected. Remove that with its vendor's tool, which erases it."
     else:
         remedy = "The chip is locked, and was left as it is. To ERASE ALL of it, pass --unlock."
-    raise ToolError(f"{loader.kind} could not load the board:\n{_tail(output)}\n{remedy}")
+    raise ToolError(f"{loader.kind} could not load the board:\n{last_lines(output)}\n{remedy}")
+
+
+def _why_unavailable(loader: Probe, output: str) -> str | None:
+    if found := _NO_PROBE.search(output):
+        return f"It cannot open the probe ({found[0]}). {_NO_PROBE_REMEDIES[loader.kind]}"
+    if found := _UNKNOWN_TO_PYOCD.search(output):
+        return f"{found[0]}. Run `pip install --upgrade pyocd`, or install the chip's pack."
+    if found := _UNKNOWN_TO_OPENOCD.search(output):
+        version = _OPENOCD_VERSION.search(output)
+        if version and (int(version[1]), int(version[2])) < _OPENOCD_NEEDED:
+            needed = ".".join(map(str, _OPENOCD_NEEDED))
+            return f"This is OpenOCD {version[1]}.{version[2]}. Install {needed} or later."
+        return f"{found[0].strip()}. Check the board file's `scripts`, or install a newer OpenOCD."
+    return None
 
 
 def gdb_arguments(server: str) -> list[str]:
@@ -99,18 +135,18 @@ def gdb_arguments(server: str) -> list[str]:
 
 
 def load_through_gdb(command: list[str], folder: Path) -> None:
-    _, output = _run("gdb", command, folder)  # its exit code is that of its last command alone
+    _, output = run_tool("gdb", command, folder)  # its exit code is that of its last command alone
     # With no server, compare-sections compares the file with itself, so the load must show too.
     loaded = "Transfer rate" in output and ": matched." in output and "MIS-MATCHED" not in output
     if not loaded:
         lines = [line for line in output.splitlines() if not line.endswith(": matched.")]
         raise ToolError(
-            f"gdb could not load the board:\n{_tail(chr(10).join(lines))}\n"
+            f"gdb could not load the board:\n{last_lines(chr(10).join(lines))}\n"
             "Check that the GDB server runs at that address, and is attached to this board."
         )
 
 
-def _run(name: str, command: list[str], folder: Path) -> tuple[int, str]:
+def run_tool(name: str, command: list[str], folder: Path) -> tuple[int, str]:
     try:
         result = subprocess.run(
             command,
@@ -126,8 +162,10 @@ def _run(name: str, command: list[str], folder: Path) -> tuple[int, str]:
         raise ToolError(
             f"{name} did not finish in {_TIME_LIMIT_S} s. Plug the board in again, and retry."
         ) from None
+    except OSError as error:
+        raise ToolError(f"Cannot start {command[0]}: {error.strerror}. Install it again.") from None
     return result.returncode, result.stdout
 
 
-def _tail(output: str) -> str:
+def last_lines(output: str) -> str:
     return "\n".join(output.strip().splitlines()[-_SHOWN_LINES:])

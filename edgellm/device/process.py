@@ -43,11 +43,18 @@ class SerialProcess:
         return Ending(code, text[-_SHOWN_CHARACTERS:].strip())
 
 
+def require_posix(what: str) -> None:
+    if sys.platform == "win32":
+        raise ToolError(
+            f"{what} needs a pseudo-terminal and POSIX, which Windows lacks. Run edgellm in WSL "
+            "(`wsl --install`). Exporting, the simulator and real microcontrollers work without it."
+        )
+
+
 @contextmanager
 def serial_process(command: Sequence[str]) -> Iterator[SerialProcess]:
     """The program and its children end with the block, or with this process."""
-    if sys.platform == "win32":
-        raise ToolError("Emulated devices need a pseudo-terminal. On Windows, run edgellm in WSL.")
+    require_posix("A device on this computer")
     with ExitStack() as stack:
         errors = stack.enter_context(tempfile.TemporaryFile())
         guard = stack.enter_context(

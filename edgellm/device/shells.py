@@ -5,13 +5,13 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 
+from edgellm.device.process import require_posix
 from edgellm.errors import InputError, ToolError
 
 _DESTINATION = re.compile(r"[\w\[][\w.@:%/\[\]+\\-]*")
@@ -87,8 +87,7 @@ def open_shell(destination: str | None) -> Iterator[Shell]:
 
     EDGELLM_SSH may name another command, such as `ssh -i KEY`. ssh checks host keys as ever.
     """
-    if sys.platform == "win32":
-        raise ToolError("Deploying needs a pseudo-terminal. On Windows, run edgellm in WSL.")
+    require_posix("Deploying")
     if destination is None:
         yield Shell("this computer")
         return

@@ -212,6 +212,8 @@ class _Job:
             )
         if not graph.causal:
             self.progress.note("The model's attention is not causal, so the export only scores.")
+        if (cpu := placement.request.board.cpu).kernels == "portable":
+            self.progress.note(f"The {cpu.name} gets the portable kernels, which are not tuned.")
 
 
 def _addons(

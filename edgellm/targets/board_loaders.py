@@ -1,5 +1,7 @@
 """What a board file says about loading firmware: its `[[loaders]]` and its `[usb]` table."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -7,6 +9,9 @@ from edgellm.targets.board_table import IDENTIFIER, NAME, WORD_MAX, Table
 
 _SCRIPT = rf"({NAME}/){{0,3}}{NAME}\.cfg"
 _MAX_LOADERS = 16
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_IMAGES = ("elf", "hex", "bin", "uf2")
+_MAX_COMMAND_CHARACTERS = 1000  # so that whoever is asked to allow it can read it
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,23 @@ class PyOcd:
     target: str
 
 
+@dataclass(frozen=True)
+class LoadCommand:
+    kind: ClassVar = "command"
+    words: tuple[str, ...]  # a program and its arguments, which may hold placeholders
+
+    @property
+    def placeholders(self) -> set[str]:
+        return {name for word in self.words for name in _PLACEHOLDER.findall(word)}
+
+    def filled(self, values: Mapping[str, str]) -> list[str]:
+        """In one pass, so that a value is never searched for placeholders."""
+        return [_PLACEHOLDER.sub(lambda found: values[found[1]], word) for word in self.words]
+
+
 Drive = Uf2Drive | MbedDrive | Mps3Drive
 Probe = OpenOcd | PyOcd
-Loader = Drive | Probe
+Loader = Drive | Probe | LoadCommand
 
 _KEYS = {
     "uf2": "family board_id",
@@ -62,6 +81,7 @@ _KEYS = {
     "mps3": "design addresses",
     "openocd": "scripts speed_khz unlock",
     "pyocd": "target",
+    "command": "command",
 }
 LOADER_KINDS = tuple(_KEYS)
 
@@ -87,10 +107,34 @@ def read_loaders(top: Table, flash_regions: list[str]) -> tuple[Loader, ...]:
     loaders = []
     for index, values in enumerate(entries):
         prefix = f"loaders[{index}]."
-        kind = Table(top.path, prefix, values, None).choice("kind", LOADER_KINDS)
+        other = '. For any other tool, use kind = "command"'
+        kind = Table(top.path, prefix, values, None).choice("kind", LOADER_KINDS, other)
         table = Table(top.path, prefix, values, f"kind {_KEYS[kind]}")
         loaders.append(_read_loader(kind, table, flash_regions))
+    has_family = any(isinstance(each, Uf2Drive) for each in loaders)
+    for index, each in enumerate(loaders):
+        if isinstance(each, LoadCommand) and "uf2" in each.placeholders and not has_family:
+            top.fail(f"loaders[{index}].command", "has {uf2}, so add a uf2 loader for its family")
     return tuple(loaders)
+
+
+def _read_command(table: Table) -> LoadCommand:
+    example = '["teensy_loader_cli", "--mcu=TEENSY41", "-w", "{hex}"]'
+    words = table.values.get("command")
+    if not (words and isinstance(words, list) and all(isinstance(word, str) for word in words)):
+        table.fail("command", f"must list a program and its arguments, such as {example}")
+    text = " ".join(words)
+    if not text.isprintable() or len(text) > _MAX_COMMAND_CHARACTERS:
+        table.fail("command", f"must be at most {_MAX_COMMAND_CHARACTERS} printable characters")
+    if not words[0] or _PLACEHOLDER.search(words[0]):
+        table.fail("command", f"must start with a program, as {example} does")
+    loader = LoadCommand(tuple(words))
+    images = ", ".join(f"{{{name}}}" for name in _IMAGES)
+    if unknown := sorted(loader.placeholders - {*_IMAGES, "port"}):
+        table.fail("command", f"has {{{unknown[0]}}}. The placeholders are {images} and {{port}}")
+    if loader.placeholders.isdisjoint(_IMAGES):
+        table.fail("command", f"does not name the image. Add one of {images}")
+    return loader
 
 
 def _read_loader(kind: str, table: Table, flash_regions: list[str]) -> Loader:
@@ -98,6 +142,8 @@ def _read_loader(kind: str, table: Table, flash_regions: list[str]) -> Loader:
         case "uf2":
             board_id = table.word("board_id", table.get("board_id", str), NAME, "RPI-RP2")
             return Uf2Drive(table.number("family", 1, WORD_MAX), board_id)
+        case "command":
+            return _read_command(table)
         case "mbed":
             return MbedDrive(table.words("codes", "[0-9A-Fa-f]{4}", "0777"))
         case "mps3":

@@ -48,9 +48,9 @@ class Table:
             self.fail(key, f"must be from {low} to {high}, not {value}")
         return int(value)
 
-    def choice(self, key: str, choices: tuple[str, ...]) -> Any:
+    def choice(self, key: str, choices: tuple[str, ...], advice: str = "") -> Any:
         if (value := self.get(key, str)) not in choices:
-            self.fail(key, f"is {value!r}, but must be one of {', '.join(choices)}")
+            self.fail(key, f"is {value!r}, but must be one of {', '.join(choices)}{advice}")
         return value
 
     def word(self, key: str, value: Any, pattern: str, example: str) -> str:

@@ -10,6 +10,9 @@ from typing import Literal
 from edgellm.errors import InputError
 from edgellm.files import resources
 from edgellm.files.textfiles import read_text
+from edgellm.targets.board_cpus import CPUS as CPUS
+from edgellm.targets.board_cpus import Cpu as Cpu
+from edgellm.targets.board_cpus import read_cpu
 from edgellm.targets.board_loaders import Loader, OpenOcd, Usb, read_loaders, read_usb
 from edgellm.targets.board_table import IDENTIFIER, NAME, REQUIRED, Table
 
@@ -20,67 +23,6 @@ _ADDRESS_SPACE = 1 << 32
 _MAX_FILE_BYTES = 1 << 16
 _MAX_DOTS = 256  # on a line: tomllib takes quadratic time and memory over a dotted key
 _MAX_REGIONS = 16
-
-
-@dataclass(frozen=True)
-class Cpu:
-    name: str  # as board.toml spells it, such as "cortex-m4"
-    kernels: str  # the kernel set: "portable", "armv6m", "armv7m", "dsp", "helium", ...
-    hosted: bool  # runs an operating system, so the weights are a mapped file
-    zig_flags: tuple[str, ...] = ()
-    gcc_flags: tuple[str, ...] = ()
-    gcc: str = "gcc"
-    unicorn_model: str | None = None  # unicorn's name for the core, where it has one
-    qemu_model: str | None = None  # for a Cortex-A: the core as `qemu-aarch64 -cpu` names it
-
-
-def _cortex_m(core: str, kernels: str, unicorn: str | None, zig: str = "", fpu: str = "") -> Cpu:
-    # The hard-float ABI matters even to integer code: GCC drops Helium without it.
-    abi, gcc_abi = ("eabihf", ("-mfloat-abi=hard", f"-mfpu={fpu}")) if fpu else ("eabi", ())
-    return Cpu(
-        name=f"cortex-{core}",
-        kernels=kernels,
-        hosted=False,
-        zig_flags=("-target", f"thumb-freestanding-{abi}", f"-mcpu=cortex_{core}{zig}"),
-        gcc_flags=(f"-mcpu=cortex-{core}", "-mthumb", *gcc_abi),
-        gcc="arm-none-eabi-gcc",
-        unicorn_model=unicorn,
-    )
-
-
-def _cortex_a(name: str, kernels: str, qemu_model: str, tuned_for: str) -> Cpu:
-    # Only the kernels go beyond ARMv8.0, so the runner can check the processor before they run.
-    # A static program starts on any Linux, whatever its C library.
-    return Cpu(
-        name=name,
-        kernels=kernels,
-        hosted=True,
-        zig_flags=("-target", "aarch64-linux-musl"),
-        gcc_flags=(f"-mtune={tuned_for}", "-static"),
-        gcc="aarch64-linux-gnu-gcc",
-        qemu_model=qemu_model,
-    )
-
-
-CPUS = {
-    cpu.name: cpu
-    for cpu in (
-        Cpu("host", "host", hosted=True, zig_flags=("-mcpu=baseline",)),
-        _cortex_a("cortex-a53", "neon", "cortex-a53", "cortex-a53"),
-        _cortex_a("cortex-a57", "neon", "cortex-a57", "cortex-a57"),
-        _cortex_a("cortex-a72", "neon", "cortex-a72", "cortex-a72"),
-        _cortex_a("carmel", "neon", "cortex-a72", "generic"),
-        _cortex_a("cortex-a76", "dotprod", "cortex-a76", "cortex-a76"),
-        _cortex_a("cortex-a78ae", "dotprod", "cortex-a76", "cortex-a76"),
-        _cortex_a("neoverse-v3ae", "i8mm", "max", "generic"),
-        _cortex_m("m0plus", "armv6m", "CORTEX_M0"),
-        _cortex_m("m3", "armv7m", "CORTEX_M3"),
-        _cortex_m("m4", "dsp", "CORTEX_M4", "+vfp4d16sp", "fpv4-sp-d16"),
-        _cortex_m("m7", "dsp", "CORTEX_M7", "+fp_armv8d16", "fpv5-d16"),
-        _cortex_m("m33", "dsp", "CORTEX_M33", "+dsp+fp_armv8d16sp", "fpv5-sp-d16"),
-        _cortex_m("m55", "helium", None, "+mve_fp+fp_armv8d16", "auto"),
-    )
-}
 
 
 @dataclass(frozen=True)
@@ -193,9 +135,10 @@ def _read_board(path: Path) -> Board:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct the file.") from None
     keys = "name description cpu clock_hz evidence port regions defines firmware qemu unicorn"
-    top = Table(path, "", values, f"{keys} loaders usb wiring cuda_arch hot_code emulated_only")
+    keys += " loaders usb wiring cuda_arch hot_code emulated_only kernels compiler"
+    top = Table(path, "", values, keys)
     folder = path.resolve().parent
-    cpu = CPUS[top.choice("cpu", tuple(CPUS))]
+    cpu = read_cpu(top)
     firmware = top.table("firmware", "flash_bytes ram_bytes stack_bytes")
     defines = top.table("defines", None)
     folder_name = re.sub(r"[^A-Za-z0-9_.]+", "-", folder.name).strip("-_.")[:40] or "board"
@@ -216,13 +159,13 @@ def _read_board(path: Path) -> Board:
         description=top.get("description", str, ""),
         port=tuple(
             top.word("port", source, NAME + r"\.([chS]|ld)", "port.c")
-            for source in top.get("port", list, ["port.c"])
+            for source in top.get("port", list, ["port.c"] * cpu.has_firmware)
         ),
         defines=tuple(
             (defines.word(key, key, IDENTIFIER, "UART_BASE"), defines.number(key, 0, 2**32 - 1))
             for key in defines.values
         ),
-        qemu=_read_qemu(top, regions),
+        qemu=_read_qemu(top, cpu, regions),
         unicorn=_read_unicorn(top, cpu),
         loaders=read_loaders(top, [region.name for region in regions if region.kind == "flash"]),
         usb=read_usb(top),
@@ -276,9 +219,11 @@ def _read_cuda_arch(top: Table, cpu: Cpu) -> str | None:
     return top.word("cuda_arch", top.get("cuda_arch", str), r"sm_([5-9]\d|[1-9]\d\d)", "sm_87")
 
 
-def _read_qemu(top: Table, regions: tuple[Region, ...]) -> Qemu | None:
+def _read_qemu(top: Table, cpu: Cpu, regions: tuple[Region, ...]) -> Qemu | None:
     if "qemu" not in top.values:
         return None
+    if not cpu.runs_here:
+        top.fail("qemu", f"must be left out, because edgellm cannot emulate a {cpu.name}")
     table = top.table("qemu", "machine properties serial lacks")
     names = "|".join(region.name for region in regions)
     return Qemu(

@@ -28,7 +28,8 @@ def flash(
 ) -> Flashed:
     count_positions(export, positions)  # a wrong number fails before any work
     with load_device(export, board, options, progress, identify=False) as opened:
-        check_backend(opened.device.info, progress, options.require_gpu)
+        if not options.cpu_only:
+            check_backend(opened.device.info, progress, options.require_gpu)
         result = verify(opened.export, opened.device, positions, progress, quick)
         if result.verified:
             opened.keep(progress)

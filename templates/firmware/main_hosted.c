@@ -24,12 +24,12 @@
 
 #define USAGE \
     "Usage: %s weights.bin [--threads N] [--require-gpu]\n" \
-    "           [--uart DEVICE [--baud N] | --listen PORT [--address IP]]\n" \
+    "    [--uart DEVICE [--baud N] | --listen PORT [--address IP] [--idle-timeout S]]\n" \
     "Serves the model " SERVED_NAME " on standard input and output, a UART, or a TCP port. The\n" \
     "address is 127.0.0.1 unless one is given. Whoever can connect can use the model."
 
 typedef struct {
-    const char *weights, *threads, *uart, *baud, *listen, *address; /* null if not given */
+    const char *weights, *threads, *uart, *baud, *listen, *address, *idle; /* null if not given */
     int require_gpu;
 } arguments;
 
@@ -49,14 +49,15 @@ static void check_processor(void)
 
 static arguments read_arguments(int argc, char **argv)
 {
-    arguments given = {NULL, NULL, NULL, NULL, NULL, NULL, 0};
+    arguments given = {NULL, NULL, NULL, NULL, NULL, NULL, NULL, 0};
     for (int i = 1; i < argc; i++) {
-        const char **value = !strcmp(argv[i], "--threads") ? &given.threads
-                           : !strcmp(argv[i], "--uart")    ? &given.uart
-                           : !strcmp(argv[i], "--baud")    ? &given.baud
-                           : !strcmp(argv[i], "--listen")  ? &given.listen
-                           : !strcmp(argv[i], "--address") ? &given.address
-                                                           : NULL;
+        const char **value = !strcmp(argv[i], "--threads")      ? &given.threads
+                           : !strcmp(argv[i], "--uart")         ? &given.uart
+                           : !strcmp(argv[i], "--baud")         ? &given.baud
+                           : !strcmp(argv[i], "--listen")       ? &given.listen
+                           : !strcmp(argv[i], "--address")      ? &given.address
+                           : !strcmp(argv[i], "--idle-timeout") ? &given.idle
+                                                                : NULL;
         if (value && i + 1 < argc) {
             *value = argv[++i];
         } else if (!strcmp(argv[i], "--require-gpu")) {
@@ -71,7 +72,7 @@ static arguments read_arguments(int argc, char **argv)
         }
     }
     if (!given.weights || (given.uart && given.listen) || (given.baud && !given.uart) ||
-        (given.address && !given.listen)) {
+        ((given.address || given.idle) && !given.listen)) {
         fail(FAIL_USAGE, USAGE, argv[0]);
     }
     return given;
@@ -101,7 +102,6 @@ static const void *map_weights(const char *path, size_t *size)
             strerror(errno));
     }
     close(file);
-    posix_madvise(memory, *size, POSIX_MADV_WILLNEED);
     return memory;
 }
 
@@ -116,7 +116,12 @@ static void start_model(const void *weights, size_t weights_size, uint32_t n_thr
         }
     }
     server_start(weights, weights_size, arenas);
-    if (!backend_start(require_gpu) && n_threads > 1u) {
+    const int on_gpu = backend_start(require_gpu);
+    /* Only now, since the page cache would take the room that the GPU needs. */
+    if (!on_gpu) {
+        posix_madvise((void *)(uintptr_t)weights, weights_size, POSIX_MADV_WILLNEED);
+    }
+    if (!on_gpu && n_threads > 1u) {
         thread_pool *pool = pool_start(n_threads);
         if (!pool) {
             fail(FAIL_PLATFORM, "Cannot start %u threads: %s. Pass a smaller --threads.", n_threads,
@@ -124,6 +129,16 @@ static void start_model(const void *weights, size_t weights_size, uint32_t n_thr
         }
         MODEL(set_parallel)(commands_model(), pool_run, pool);
     }
+}
+
+static int read_from_client(int spoken)
+{
+    const int byte = port_poll();
+    if (byte >= 0) {
+        return byte;
+    }
+    line_await_client(spoken);
+    return port_read();
 }
 
 int main(int argc, char **argv)
@@ -140,13 +155,15 @@ int main(int argc, char **argv)
         line_serve_uart(given.uart, number("--baud", baud, 1, INT32_MAX));
     } else if (given.listen) {
         line_serve_tcp(given.address ? given.address : "127.0.0.1",
-            number("--listen", given.listen, 0, UINT16_MAX));
+            number("--listen", given.listen, 0, UINT16_MAX),
+            number("--idle-timeout", given.idle ? given.idle : "30", 1, 86400));
     }
     port_init();
     start_model(weights, weights_size, n_threads, given.require_gpu);
-    for (;;) {
-        const int byte = port_read();
+    for (int spoken = 0;;) {
+        const int byte = given.listen ? read_from_client(spoken) : port_read();
         if (byte >= 0) {
+            spoken = 1;
             server_receive((uint8_t)byte);
             backend_check();
         }

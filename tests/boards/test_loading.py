@@ -136,6 +136,53 @@ def test_a_failed_load_shows_the_tools_words_and_tries_nothing_else(flash, desk)
     assert not (drive / "firmware.bin").exists()
 
 
+@pytest.mark.parametrize(
+    ("version", "error"),
+    [("0.11", 'invalid subcommand "serial AAA"'), ("0.10", 'invalid command name "adapter"')],
+)
+def test_an_old_openocd_gives_way_to_the_next_loader_or_the_needed_version_is_named(
+    flash, desk, line, version, error
+):
+    desk.install("openocd", f"Open On-Chip Debugger {version}.0\nError: {error}", code=1)
+    desk.plug(*ST_LINK, "AAA", line.port)
+    code, result = flash("nucleo-f446re")
+    assert code == 4 and f"OpenOCD {version}. Install 0.12 or later" in result["error"]
+    drive = desk.mount("nucleo", NUCLEO_DRIVE)
+    assert flash("nucleo-f446re", "--loader", "openocd")[0] == 4
+    assert not (drive / "firmware.bin").exists()
+    assert flash("nucleo-f446re")[0] == 0 and (drive / "firmware.bin").exists()
+
+
+@pytest.mark.parametrize(
+    ("pyocd_says", "remedy"),
+    [
+        ("Target type rp2040 not recognized. Use 'pyocd list --targets'", "--upgrade pyocd"),
+        ("No connected debug probe matches unique ID 'E661'", "cannot open the probe"),
+    ],
+)
+def test_each_tool_that_never_reached_the_chip_gets_its_remedy(flash, desk, pyocd_says, remedy):
+    desk.install("pyocd", pyocd_says, code=1)
+    desk.install("openocd", "Open On-Chip Debugger 0.11.0\nCan't find target/rp2040.cfg", code=1)
+    desk.plug(*DEBUG_PROBE, "E661")
+    code, result = flash("pico")
+    assert code == 4 and remedy in result["error"] and "Install 0.12" in result["error"]
+
+
+def test_a_j_link_that_openocd_cannot_open_is_left_to_pyocd(flash, desk, line):
+    desk.install("openocd", "Error: No J-Link device found", code=1)
+    desk.plug(*J_LINK, "001050012345", line.port)
+    assert "SEGGER's driver" in flash("nrf52840-dk")[1]["error"]
+    desk.install("pyocd")
+    assert flash("nrf52840-dk")[0] == 0 and len(desk.calls("pyocd")) == 1
+
+
+def test_a_script_that_the_real_openocd_lacks_makes_it_unavailable(tmp_path):
+    words = ["-f", "target/absent.cfg"]
+    loader, _ = load_board("nrf52840-dk").loaders
+    with pytest.raises(probes.Unavailable, match="absent"):
+        probes.load_through_probe(loader, [needs.tool("openocd"), *words], tmp_path, False)
+
+
 def test_a_probe_that_may_not_be_opened_gets_its_udev_rule(flash, desk):
     desk.install("openocd")
     desk.plug(*ST_LINK, "AAA").chmod(0o400)

@@ -165,3 +165,9 @@ def test_the_search_for_a_port_has_a_deadline(monkeypatch):
     attach(monkeypatch, [usb_port("/dev/ttyUSB0", "A", "1-1", vid=0x0403)])
     with pytest.raises(LinkError, match="No serial port of USB vendor 0483"):
         find_ports(0x0483, wait_s=0)
+
+
+def test_a_raspberry_pi_whose_uart_is_off_is_told_how_to_enable_it(monkeypatch):
+    fail_at_first(monkeypatch, [errno.ENOENT] * 2)
+    assert "enable_uart=1" in refusal("/dev/serial0")
+    assert "enable_uart" not in refusal("/dev/ttyACM7")

@@ -5,7 +5,9 @@ import os
 import platform
 import re
 import shutil
+import socket
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,11 +15,11 @@ import pytest
 
 from edgellm.cli import run_command
 from edgellm.codegen.firmware import platform_files
-from edgellm.device import connect
+from edgellm.device import Timing, connect
 from edgellm.device.build import build_firmware, compiler
 from edgellm.device.emulators import counting, emulator_command
 from edgellm.device.launch import serve
-from edgellm.errors import ToolError
+from edgellm.errors import LinkError, ToolError
 from edgellm.files import resources
 from edgellm.session.opener import start_device
 from edgellm.verifier import verify
@@ -131,6 +133,43 @@ def test_it_listens_only_when_asked_and_then_on_loopback(small):
     assert len(files) == 3
 
 
+@contextmanager
+def listening(export, idle_s):
+    with serving(runner(export, "--listen", "0", "--idle-timeout", str(idle_s))) as (_, said):
+        port = int(re.search(r":(\d+)\.$", said)[1])
+        yield ("127.0.0.1", port), f"socket://127.0.0.1:{port}"
+
+
+PATIENT = Timing(give_up_s=60)
+
+
+def test_a_client_that_never_speaks_gives_way_whatever_the_timeout(small):
+    with (
+        listening(small, 86400) as (address, url),
+        socket.create_connection(address),
+        connect(url, timing=PATIENT) as device,
+    ):
+        verify(small, device, 2).require()
+
+
+def test_an_idle_client_is_dropped_only_for_one_that_waits(small):
+    with listening(small, 1) as (_, url), connect(url, timing=PATIENT) as first:
+        first.feed([1])
+        time.sleep(1.5)
+        first.feed([2])
+        with connect(url, timing=PATIENT) as second:
+            verify(small, second, 2).require()
+        with pytest.raises(LinkError, match="drops an idle client"):
+            first.feed([3])
+
+
+def test_within_the_timeout_the_first_client_stays_and_the_second_is_told_why(small):
+    with listening(small, 86400) as (_, url), connect(url, timing=PATIENT) as first:
+        with pytest.raises(LinkError, match="one client at a time"):
+            connect(url, timing=Timing(give_up_s=1.5)).__enter__()
+        verify(small, first, 2).require()
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
@@ -142,6 +181,9 @@ def test_it_listens_only_when_asked_and_then_on_loopback(small):
         (["--uart", "/dev/null", "--listen", "0"], 2, "Usage:"),
         (["--uart", "/dev/null", "--baud", "1234"], 2, "not a standard baud rate"),
         (["--uart", "/dev/null"], 5, "Cannot use /dev/null as a UART"),
+        (["--uart", "/dev/null/serial0"], 5, "enable_uart=1"),
+        (["--idle-timeout", "5"], 2, "Usage:"),
+        (["--listen", "0", "--idle-timeout", "0"], 2, "--idle-timeout must be from 1"),
         (["--listen", "65536"], 2, "--listen must be from 0 to 65535"),
         (["--listen", "0", "--address", "loopback"], 2, "not an IPv4 address"),
     ],

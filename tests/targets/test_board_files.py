@@ -61,7 +61,12 @@ def test_the_file_may_be_saved_as_any_editor_saves_it(folder, encoding, newline)
     [
         ("pico", "clock_hz", "clock", "`clock` is unknown. The keys here are"),
         ("pico", "133_000_000", '"133 MHz"', "`clock_hz` must be a whole number"),
-        ("pico", '"cortex-m0plus"', '"cortex-m0+"', "`cpu` is 'cortex-m0+', but must be one of"),
+        (
+            "pico",
+            '"cortex-m0plus"',
+            '"cortex-m0+"',
+            "`cpu` is 'cortex-m0+', which looks like a slip",
+        ),
         ("pico", '"rp2.c"', '"rp3.c"', "`port` needs rp3.c"),
         ("pico", '"rp2.c"', '"../rp2.c"', "`port` has '../rp2.c'"),
         ("pico", "0x20000000", "0x10001000", "`regions[1].origin` makes sram overlap flash"),

@@ -37,6 +37,14 @@ _VALUES = (
     *("[]", "[[]]", "[1]", '[""]', "[{}]", f'["a.cfg{_MARK}"]', f'["{_MARK}.c"]', "[" * 3000),
     *("{}", "{ a = 1 }", f'{{ "{_MARK}" = 1 }}', '["rp2.c", "rp2.c"]', '["port.h"]'),
 )
+_RARE_LINES = [
+    'kernels = "portable"',
+    *(
+        f"compiler.{key} = {value}"
+        for key in ("gcc", "gcc_flags", "zig_target")
+        for value in _VALUES
+    ),
+]
 
 
 def damage(text: str, others: list[str], rng: random.Random) -> bytes:
@@ -63,14 +71,15 @@ def damage(text: str, others: list[str], rng: random.Random) -> bytes:
 def generated_text(board: Board) -> str:
     files = firmware.platform_files(board, 1024)
     load_steps = Hardware(board, None, LoadOptions()).steps()[:-1]  # the last one shows `wiring`
-    return "\n".join([*files, *files.values(), *load_steps])
+    compiler = [board.cpu.name, board.cpu.gcc, *board.cpu.gcc_flags, *board.cpu.zig_flags]
+    return "\n".join([*files, *files.values(), *load_steps, *compiler])
 
 
 def fuzz(seeds: Iterable[int]) -> tuple[list[str], int]:
     """What went wrong, and how many of the files were accepted."""
     originals = sorted(resources.BOARDS.glob(f"*/{BOARD_FILE}"))
     texts = [path.read_text(encoding="utf-8") for path in originals]
-    others = [line for text in texts for line in text.splitlines()]
+    others = [line for text in texts for line in text.splitlines()] + _RARE_LINES
     faults, accepted = [], 0
     with tempfile.TemporaryDirectory() as scratch:
         boards = Path(shutil.copytree(resources.BOARDS, Path(scratch) / "boards"))

@@ -6,6 +6,7 @@
 #include "board.h"
 #include "commands.h"
 #include "fail.h"
+#include "page_cache.h"
 
 #define REPORT_BYTES 160
 
@@ -15,6 +16,7 @@
 static int start_gpu(char *report)
 {
 #ifdef SERVED_WITH_CUDA
+    page_cache_make_room(MODEL_CONSTANT(GPU_BYTES));
     snprintf(report, REPORT_BYTES, "the model did not start");
     return MODEL(start_gpu)(commands_model(), report, REPORT_BYTES) == EDGELLM_OK;
 #else

@@ -10,20 +10,29 @@
 #include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <termios.h>
+#include <time.h>
 #include <unistd.h>
 #if defined(__linux__)
 #include <sys/prctl.h>
 #endif
 
 #include "fail.h"
+
+#define WAITING_CLIENTS 8
+#define FIRST_BYTE_MS 1000 /* a host speaks first, and at once */
+
+static int listener = -1;
+static long long idle_ms;
 
 static const struct {
     unsigned long baud;
@@ -134,7 +143,8 @@ static int open_uart(const char *path, speed_t speed)
     }
     if (line < 0 || tcgetattr(line, &settings)) {
         fail(FAIL_LINK, "Cannot use %s as a UART: %s. Name one such as /dev/ttyTHS1, /dev/serial0 "
-            "or /dev/ttyGS0.", path, strerror(errno));
+            "or /dev/ttyGS0. On a Raspberry Pi, add enable_uart=1 to /boot/firmware/config.txt "
+            "(on a Pi 5, dtparam=uart0=on), and reboot.", path, strerror(errno));
     }
     for (int tries = 0; flock(line, LOCK_EX | LOCK_NB); tries++) {
         if (tries == 20) { /* a runner that was just stopped has gone by now */
@@ -164,11 +174,14 @@ void line_serve_uart(const char *path, unsigned long baud)
     }
 }
 
-void line_serve_tcp(const char *address, unsigned long port)
+void line_serve_tcp(const char *address, unsigned long port, unsigned idle_s)
 {
-    const int on = 1, listener = socket(AF_INET, SOCK_STREAM, 0);
+    const int on = 1;
+    const struct timeval patience = {(time_t)idle_s, 0};
     struct sockaddr_in local;
     socklen_t size = sizeof local;
+    listener = socket(AF_INET, SOCK_STREAM, 0);
+    idle_ms = 1000LL * idle_s;
     memset(&local, 0, sizeof local);
     local.sin_family = AF_INET;
     local.sin_port = htons((uint16_t)port);
@@ -176,7 +189,7 @@ void line_serve_tcp(const char *address, unsigned long port)
         fail(FAIL_USAGE, "'%s' is not an IPv4 address, such as 192.168.1.20.", address);
     }
     if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) ||
-        bind(listener, (struct sockaddr *)&local, size) || listen(listener, 1) ||
+        bind(listener, (struct sockaddr *)&local, size) || listen(listener, WAITING_CLIENTS) ||
         getsockname(listener, (struct sockaddr *)&local, &size)) {
         fail(FAIL_LINK, "Cannot listen on %s:%lu: %s. Choose another address or port.", address,
             port, strerror(errno));
@@ -187,12 +200,35 @@ void line_serve_tcp(const char *address, unsigned long port)
         if (line >= 0) {
             setsockopt(line, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
             setsockopt(line, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+            /* A client that has stopped reading is dropped too. */
+            setsockopt(line, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
             if (hand_over(line)) {
-                close(listener);
                 return;
             }
         } else if (errno != EINTR && errno != ECONNABORTED) {
             fail(FAIL_LINK, "Cannot accept a connection: %s.", strerror(errno));
+        }
+    }
+}
+
+static long long now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return 1000LL * now.tv_sec + now.tv_nsec / 1000000;
+}
+
+void line_await_client(int spoken)
+{
+    struct pollfd watched[] = {{STDIN_FILENO, POLLIN, 0}, {listener, POLLIN, 0}};
+    const long long deadline = now_ms() + (spoken ? idle_ms : FIRST_BYTE_MS);
+    while (poll(watched, 2, -1) < 0 && errno == EINTR) {
+    }
+    while (!watched[0].revents) {
+        const long long left = deadline - now_ms();
+        if (poll(watched, 1, left > 0 ? (int)left : 0) == 0) {
+            fprintf(stderr, "Dropping an idle client, because another one waits.\n");
+            exit(EXIT_SUCCESS);
         }
     }
 }

@@ -9,7 +9,12 @@
 
 void line_serve_uart(const char *path, unsigned long baud);
 
-/* `address` is a numeric IPv4 address. Port 0 takes any free port. */
-void line_serve_tcp(const char *address, unsigned long port);
+/* `address` is a numeric IPv4 address. Port 0 takes any free port. A client that has been idle
+ * for `idle_s` gives way to one that waits. */
+void line_serve_tcp(const char *address, unsigned long port, unsigned idle_s);
+
+/* After line_serve_tcp, returns once the client has sent more or has left. If the client must give
+ * way first, this ends the process. One that has never `spoken` gets little time. */
+void line_await_client(int spoken);
 
 #endif

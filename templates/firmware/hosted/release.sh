@@ -20,7 +20,9 @@ install() {
     sha256sum -c SHA256SUMS >/dev/null || fail "The copy is damaged. Flash again."
     if [ ! -e firmware/firmware ]; then
         command -v make >/dev/null || fail "make is missing. Install build-essential there."
-        PATH=$PATH:/usr/local/cuda/bin make --silent -C firmware >&2
+        without_cuda=
+        [ ! -e cpu-only ] || without_cuda=NVCC=
+        PATH=$PATH:/usr/local/cuda/bin make --silent -C firmware $without_cuda >&2
     fi
     status=0
     firmware/firmware --help >/dev/null || status=$?

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 from contextlib import redirect_stdout
 from dataclasses import replace
@@ -10,6 +11,7 @@ from dataclasses import replace
 import pytest
 
 from edgellm.cli import run_command
+from edgellm.device.build import build_firmware
 from edgellm.device.launch import serve
 from edgellm.errors import ToolError
 from edgellm.files import resources
@@ -110,6 +112,50 @@ def test_a_runner_built_without_nvcc_says_so(export):
     assert (info.backend, info.backend_detail) == ("cpu", "this runner was built without nvcc")
     code, result = edgellm("flash", export.path, "--emulate", "--toolchain", "gcc", "--require-gpu")
     assert code == 4 and "built without nvcc" in result["error"]
+
+
+@pytest.mark.parametrize("building", [("--toolchain", "gcc"), ("--build-on-board",)])
+def test_cpu_only_leaves_nvcc_and_the_gpu_alone(building, export, tmp_path, monkeypatch, capsys):
+    (tmp_path / "nvcc").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "nvcc").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    assert edgellm("flash", export.path, "--positions", 2, *building)[0] == 4
+    code, result = edgellm("flash", export.path, "--positions", 2, "--cpu-only", *building)
+    assert (code, result["verified"], result["backend"]) == (0, True, "cpu")
+    assert "fallen back" not in capsys.readouterr().err
+    assert edgellm("flash", export.path, "--cpu-only", "--require-gpu")[0] == 2
+
+
+# In place of CUDA, it reports the most memory that any finished child of the runner has held.
+START_GPU = """
+#include <stdio.h>
+#include <sys/resource.h>
+int model_start_gpu(void *model, char *report, size_t size)
+{
+    struct rusage children;
+    getrusage(RUSAGE_CHILDREN, &children);
+    snprintf(report, size, "%ld MiB", children.ru_maxrss / 1024);
+    return -1;
+}
+"""
+
+
+def test_the_page_cache_is_pushed_out_before_cuda_starts_if_that_helps(export, tmp_path):
+    (tmp_path / "gpu.c").write_text(START_GPU)
+    meminfo = tmp_path / "meminfo"
+    flags = ["-O0", "-DSERVED_WITH_CUDA", f'-DMEMINFO_FILE="{meminfo}"', str(tmp_path / "gpu.c")]
+    runner = [build_firmware(export, "gcc", more_flags=flags), export.path / "weights.bin"]
+
+    def occupied_mib(free_mib, available_mib):
+        meminfo.write_text(
+            f"MemTotal: 8000000 kB\nMemFree: {free_mib << 10} kB\n"
+            f"MemAvailable: {available_mib << 10} kB\n"
+        )
+        return int(re.search(r"(\d+) MiB", log_of(runner)[1])[1])
+
+    assert 64 <= occupied_mib(1, 128 + 64) < 72  # 128 MiB are spared
+    assert occupied_mib(4000, 6000) == occupied_mib(1, 100) == 0
 
 
 def test_a_board_without_a_gpu_cannot_be_made_to_use_one():
