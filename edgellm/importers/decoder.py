@@ -35,7 +35,8 @@ ACTIVATIONS: dict[str, Activation] = {
     "relu": "relu",
     "relu2": "relu2",
 }
-_EXPERT_SETTINGS = (
+NO_EXPERTS = "edgellm does not run mixture-of-experts layers. Use a dense model"
+EXPERT_SETTINGS = (
     *("*expert*", "*moe_*", "*router*", "routed_*", "*aux*", "*topk_*", "n_group", "ep_size"),
     *("scoring_func", "decoder_sparse_step"),
 )
@@ -136,8 +137,8 @@ def require_dense(config: Settings, n_leading_dense: int) -> None:
         key = "mlp_layer_types"
         dense = all(config.choices(key, n_layers(config), {"dense": True, "sparse": False}))
     if not dense:
-        config.refuse(key, "edgellm does not run mixture-of-experts layers. Use a dense model")
-    config.ignore_matching(*_EXPERT_SETTINGS)
+        config.refuse(key, NO_EXPERTS)
+    config.ignore_matching(*EXPERT_SETTINGS)
 
 
 def layers(config: Settings, mixers: Iterable[Mixer], **changes: Any) -> list[LayerSpec]:

@@ -90,6 +90,9 @@ def test_longrope_ends_at_the_original_context():
         ("gemma3_text", {"attn_logit_softcapping": 50}, "attn_logit_softcapping"),
         ("deepseek_v3", {"first_k_dense_replace": 1}, "first_k_dense_replace.*mixture-of-experts"),
         ("laguna", {"mlp_layer_types": ["dense", "sparse"]}, "mlp_layer_types.*mixture-of-exp"),
+        ("granitemoehybrid", {"num_local_experts": 4}, "num_local_experts.*mixture-of-experts"),
+        ("granitemoehybrid", {"layer_types": ["attention", "mamba"]}, "layer_types.*Mamba"),
+        ("granitemoehybrid", {"layer_types": None}, "layer_types.*Mamba"),
         ("lfm2", {"layer_types": ["conv", "mamba", "conv"]}, "does not implement 'mamba'"),
         ("mpt", {"attn_config": {"clip_qkv": 6}}, "attn_config.clip_qkv"),
         ("mpt", {"attn_config": {"alibi": False}}, "attn_config.alibi"),
@@ -111,6 +114,8 @@ def test_what_is_not_implemented_is_refused_by_name(name, changes, message):
         ("gemma2", {"hidden_act": "gelu_pytorch_tanh", "cache_implementation": "hybrid"}),
         ("lfm2", {"block_ff_dim": 100, "intermediate_size": 7, "tie_embedding": True}),
         ("lfm2", {"block_dim": 48, "conv_use_xavier_init": True, "block_out_init_scale": 1.0}),
+        ("granitemoehybrid", {"layer_types": ["attention"] * 2, "init_method": "mup"}),
+        ("granitemoehybrid", {"normalization_function": "rmsnorm", "rope_scaling": None}),
         ("bloom", {"n_embed": 48, "hidden_size": None, "n_inner": None, "offset_alibi": 100}),
     ],
 )

@@ -69,6 +69,12 @@ _MULTIPLIERS = {
     "attention_multiplier": 0.2,
     "logits_scaling": 2.5,
 }
+_GRANITE_4 = _MULTIPLIERS | {
+    "num_local_experts": 0,
+    "layer_types": [FULL] * 2,
+    "shared_intermediate_size": 72,
+    "mamba_n_heads": 4,
+}
 _LATENT = heads(4, 4) | {
     "q_lora_rank": 20,
     "kv_lora_rank": 24,
@@ -171,6 +177,12 @@ ORACLES = {
         | {"num_hidden_layers": 3, "sliding_window": 9, "layer_rope_theta": [0, 100.0, 5000.0]},
         {"sink_logits": False, "window": None, "base": 5000.0},
     ),
+    "granitemoehybrid": Oracle(
+        "granitemoehybrid",
+        _GRANITE_4 | {"position_embedding_type": "rope"},
+        {"rope": None, "residual_scale": 1.0},
+    ),
+    "granitemoehybrid-nope": Oracle("granitemoehybrid", _GRANITE_4, {"rope": RopeSpec()}),
     "lfm2": Oracle(
         "lfm2",
         {"num_hidden_layers": 3, "full_attn_idxs": [1], "block_multiple_of": 8, "conv_bias": True},
