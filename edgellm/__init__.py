@@ -19,7 +19,19 @@ from edgellm.errors import (
 from edgellm.progress import Progress
 
 if TYPE_CHECKING:
-    from edgellm.api import connect, export, flash, load, plan, score, simulate, start, verify
+    from edgellm.api import (
+        answer,
+        connect,
+        export,
+        flash,
+        load,
+        plan,
+        score,
+        simulate,
+        start,
+        train,
+        verify,
+    )
     from edgellm.bundle import Export
     from edgellm.bundle.memory_plan import Plan
     from edgellm.device import Device
@@ -48,6 +60,7 @@ __all__ = [
     "ToolError",
     "Verification",
     "__version__",
+    "answer",
     "build_model",
     "connect",
     "export",
@@ -59,12 +72,13 @@ __all__ = [
     "score",
     "simulate",
     "start",
+    "train",
     "verify",
 ]
 
 # These modules import numpy and more, so they wait for first use and `edgellm --help` stays quick.
 _HOMES = {
-    "api": "connect export flash load plan score simulate start verify",
+    "api": "answer connect export flash load plan score simulate start train verify",
     "bundle": "Export",
     "bundle.memory_plan": "Plan",
     "device": "Device",

@@ -13,14 +13,16 @@ from edgellm.codegen.firmware import Toolchain
 from edgellm.device import Device, Timing, launch
 from edgellm.device.loaders import FlashOptions
 from edgellm.exporter import Source
+from edgellm.grammar import Answer
 from edgellm.graph.formats import WeightType
 from edgellm.progress import SILENT, Progress
-from edgellm.session import opener, scoring
+from edgellm.session import answering, opener, scoring
 from edgellm.session.contract import Session
 from edgellm.session.scoring import QuestionScore
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.simulator.interpreter import Mask
 from edgellm.targets import protocol
+from edgellm.training import trainer
 from edgellm.verifier import Verification, flasher
 
 
@@ -165,6 +167,33 @@ def score(
 ) -> list[QuestionScore]:
     """Ranks the choices for each question about the state. No device means the simulator."""
     return scoring.score(_opened(export), state, questions, choices, mask, device)
+
+
+def train(
+    examples: str | Path,
+    schema: str | Path | dict[str, Any],
+    out: str | Path,
+    *,
+    dev: str | Path | None = None,
+    max_weight_bytes: int | None = None,
+    teacher: str | None = trainer.TEACHER,
+    seed: int = 0,
+    steps: int | None = None,
+    progress: Progress = SILENT,
+) -> trainer.Trained:
+    """Trains an encoder, and writes it to the folder `out`. No teacher means no download."""
+    document, held_out = (
+        schema if isinstance(schema, dict) else Path(schema),
+        Path(dev) if dev else None,
+    )
+    settings = max_weight_bytes, teacher, seed, steps
+    return trainer.train(Path(examples), document, Path(out), held_out, *settings, progress)
+
+
+def answer(export: Export | str | Path, text: str, device: Session | None = None) -> Answer:
+    """From a trained model, or a decoder with a schema. No device means the simulator."""
+    opened = _opened(export)
+    return answering.answer(opened, device or SimulatedDevice(opened), text)
 
 
 def _opened(export: Export | str | Path) -> Export:

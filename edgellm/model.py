@@ -12,6 +12,7 @@ from edgellm.spec import ModelSpec
 from edgellm.spec_check import check_spec
 from edgellm.tensors import Shapes, tensor_shapes
 from edgellm.tokenizer import Tokenizer
+from edgellm.tokenizer.words import Vocabulary
 
 # A function is called each time its tensor is needed, so a checkpoint need not fit in memory.
 TensorSource = ArrayLike | Callable[[], ArrayLike]
@@ -39,6 +40,19 @@ class StoredTensor:
         return StoredTensor(self.name, self.file, shape or self.shape, lambda: change(self.read()))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Commands:
+    """What turns a sentence into an encoder's input, and its heads' logits into an answer."""
+
+    schema: str  # as JSON text, which keeps the order of its properties
+    vocabulary: Vocabulary
+    # For each field that is read from the sentence: the values that it can have unsaid.
+    implied: tuple[tuple[int, ...], ...]
+    # The confidence at each of grammar.reading.KNOTS, and the least that is accepted. Fixed point.
+    calibration: tuple[int, ...]
+    threshold: int
+
+
 @dataclass(frozen=True)
 class Model:
     spec: ModelSpec
@@ -47,9 +61,15 @@ class Model:
     stop_tokens: tuple[int, ...] = ()  # any of these ends generation
     source: str | None = None  # the id or path that imports this model again
     warnings: tuple[str, ...] = ()  # what the user should know about this checkpoint
+    commands: Commands | None = None  # of an encoder
 
     def __post_init__(self) -> None:
         check_spec(self.spec)
+        if (self.spec.encoder is None) != (self.commands is None):
+            raise InputError(
+                "An encoder needs its schema and vocabulary, and no other model takes them. Make "
+                "one with `edgellm train`."
+            )
         needed = self._shapes
         if missing := [name for name in needed if name not in self.tensors]:
             raise InputError(f"The model lacks the tensor {missing[0]}, which its spec needs.")

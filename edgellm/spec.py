@@ -126,6 +126,7 @@ class FfnSpec:
     activation: Activation = "silu"
     gated: bool = True
     bias: bool = False
+    taps: int = 1  # only in an encoder: h is this many rows side by side, centred on the token
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,6 +137,20 @@ class LayerSpec:
     post_norm: NormSpec | None = None
     residual_scale: float = 1.0
     weights_from: int | None = None  # an earlier layer whose tensors this one uses
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderSpec:
+    """A token is a word, whose embedding is a sum of rows. Two heads take the place of `head`:
+
+    choices = choices(the largest over all words of relu(pool(h)))
+    tags = tags(h), for each word
+    """
+
+    features: int  # the most rows that a word adds up
+    pool_width: int
+    n_choices: int
+    n_tags: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,3 +165,4 @@ class ModelSpec:
     embed_scale: float = 1.0
     logit_scale: float = 1.0
     logit_softcap: float | None = None  # applied after logit_scale
+    encoder: EncoderSpec | None = None

@@ -26,6 +26,8 @@ _RANGES = {
     **dict.fromkeys(("head_dim", "v_head_dim", "rope_dim", "dims"), (1, MAX_HEAD_DIM)),
     **dict.fromkeys(("dim", "width", "kv_rank", "q_rank", "mask_size"), (1, MAX_WIDTH)),
     "vocab_size": (1, MAX_VOCAB),
+    **dict.fromkeys(("pool_width", "n_choices", "n_tags"), (1, MAX_WIDTH)),
+    "features": (1, 16),  # more rows could overflow their sum
     "taps": (1, MAX_TAPS),
     "weights_from": (0, MAX_LAYERS),
     "original_context": (0, MAX_CONTEXT),
@@ -52,10 +54,16 @@ def field_types(kind: type) -> dict[str, tuple[Any, ...]]:
 def _problems(spec: ModelSpec) -> Iterator[str]:
     """Only the first is meaningful: each rule relies on those before it."""
     yield from _value_problems(spec, (ModelSpec,), "spec")
+    if spec.encoder and spec.embed_scale != 1:
+        yield "spec.embed_scale must be 1 in an encoder"
     for index, layer in enumerate(spec.layers):
         path = f"spec.layers[{index}]"
         if isinstance(layer.mixer, AttentionSpec):
             yield from (f"{path}.mixer.{text}" for text in _attention_problems(layer.mixer))
+        if layer.ffn.taps > 1 and not (spec.encoder and layer.ffn.taps % 2):
+            yield f"{path}.ffn.taps is {layer.ffn.taps}, but must be 1, or odd in an encoder"
+        if spec.encoder and (not isinstance(layer.mixer, AttentionSpec) or layer.mixer.causal):
+            yield f"{path}.mixer must be attention that is not causal, since this is an encoder"
         if (owner := layer.weights_from) is None:
             continue
         if owner >= index or spec.layers[owner].weights_from is not None:

@@ -13,7 +13,11 @@ def tensor_shapes(spec: ModelSpec) -> Shapes:
             own = layer_shapes(layer, spec.dim)
             shapes |= {f"layers.{index}.{name}": shape for name, shape in own.items()}
     shapes |= _norm("final_norm", spec.final_norm, spec.dim)
-    if not spec.tied_head:
+    if encoder := spec.encoder:
+        shapes |= _linear("heads.tags", encoder.n_tags, spec.dim, True) if encoder.n_tags else {}
+        shapes |= _linear("heads.pool", encoder.pool_width, spec.dim, True)
+        shapes |= _linear("heads.choices", encoder.n_choices, encoder.pool_width)
+    elif not spec.tied_head:
         shapes["head.weight"] = (spec.vocab_size, spec.dim)
     return shapes
 
@@ -90,7 +94,7 @@ def _conv(spec: ConvSpec, dim: int) -> Shapes:
 
 def _ffn(spec: FfnSpec, dim: int) -> Shapes:
     return {
-        **(_linear("ffn.gate", spec.width, dim, spec.bias) if spec.gated else {}),
-        **_linear("ffn.up", spec.width, dim, spec.bias),
+        **(_linear("ffn.gate", spec.width, spec.taps * dim, spec.bias) if spec.gated else {}),
+        **_linear("ffn.up", spec.width, spec.taps * dim, spec.bias),
         **_linear("ffn.down", dim, spec.width, spec.bias),
     }

@@ -15,9 +15,12 @@ from edgellm.bundle.memory_plan import Plan
 from edgellm.errors import InputError
 from edgellm.files.textfiles import read_json
 from edgellm.grammar import Grammar, compile_schema
+from edgellm.grammar.answering import Answerer
 from edgellm.graph import Graph
 from edgellm.graph.endless import make_endless
 from edgellm.graph.numerics import ARITHMETIC_VERSION
+from edgellm.importers.commands_file import COMMANDS, read_commands
+from edgellm.model import Commands
 from edgellm.simulator import Simulator
 from edgellm.targets.boards import Board, load_board
 from edgellm.tokenizer import Chat, Tokenizer, compile_chat, load_tokenizer
@@ -38,6 +41,7 @@ TOKENIZER_OVERRIDES = tuple(
 )
 # How a manifest names the add-on and the transform that its readers ask about.
 TOKENIZER_ADDON, RESIDUAL_ROTATION = "tokenizer", "residual rotation"
+COMMANDS_ADDON = "commands"
 
 
 def json_digest(value: Any) -> str:
@@ -139,9 +143,22 @@ class Export:
 
     @cached_property
     def grammar(self) -> Grammar | None:
-        if (schema := self.manifest["schema"]) is None:
+        if (schema := self.manifest["schema"]) is None or self.commands:
             return None
         return compile_schema(json.loads(schema), self.tokenizer, self.stored_graph.stop_tokens)
+
+    @cached_property
+    def commands(self) -> Commands | None:
+        """Of a trained encoder."""
+        if COMMANDS_ADDON not in self.manifest["addons"]:
+            return None
+        if not has_digest(self.path / COMMANDS, self.manifest["digests"][COMMANDS]):
+            raise changed(self.path / COMMANDS)
+        return read_commands(self.path / COMMANDS)
+
+    @cached_property
+    def answerer(self) -> Answerer | None:
+        return Answerer(self.graph, self.commands, self.context) if self.commands else None
 
     def simulator(self) -> Simulator:
         return Simulator(self.graph, self.context)

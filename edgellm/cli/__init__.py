@@ -17,6 +17,7 @@ from edgellm.errors import EdgellmError, InputError
 # The module edgellm.cli.<name> defines `command`.
 COMMANDS = {
     "demo": "Run the bundled model on an emulated microcontroller.",
+    "train": "Train a model that turns sentences into a struct.",
     "plan": "Show whether a model fits a board, and where each byte goes.",
     "export": "Quantise a model and generate C for a board.",
     "flash": "Build the firmware, load it, and verify it over serial.",

@@ -49,6 +49,7 @@ def command(
 
 
 def _check(out: Output, export: Export, system: str | None) -> None:
+    export.graph.require_tokens()
     if export.tokenizer is None:
         raise InputError("The export has no tokenizer. Export it again with --tokenizer.")
     if system is not None and export.graph.prefix_opens_chat:

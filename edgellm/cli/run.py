@@ -8,11 +8,13 @@ import click
 import numpy as np
 
 from edgellm.bundle import Export
+from edgellm.cli.answers import answer_each, answer_one, asking
 from edgellm.cli.common import FILE, Output, Result, json_command
 from edgellm.cli.targets import target_options
 from edgellm.cli.text import own_tokens, sampler_options, stream_text
 from edgellm.errors import InputError
 from edgellm.exporter import open_source
+from edgellm.files.textfiles import read_text
 from edgellm.lower import lower
 from edgellm.model import Model
 from edgellm.session.contract import Session
@@ -26,6 +28,7 @@ from edgellm.tokenizer import StopScanner, Tokenizer
 @json_command("run", 'edgellm run build/stories --board sim-m4 --prompt "Once upon a time"')
 @click.argument("model")
 @click.option("--prompt", help="Plain text. The tokenizer's start token goes before it.")
+@click.option("--prompts", type=FILE, help="A sentence on each line, to be answered.")
 @click.option("--tokens", metavar="1,2,3", help="Token ids, fed as given.")
 @click.option("--tokenizer", type=FILE, help="In place of the checkpoint's own.")
 @target_options
@@ -40,6 +43,7 @@ def command(
     out: Output,
     model: str,
     prompt: str | None,
+    prompts: Path | None,
     tokens: str | None,
     tokenizer: Path | None,
     max_tokens: int,
@@ -50,14 +54,23 @@ def command(
     """Generate text from MODEL.
 
     A checkpoint runs in float32 and an export in the exact simulator. With --board or --port, the
-    export runs on a device. An export with a schema gives one whole answer and its confidence.
+    export runs on a device. A trained model, or an export with a schema, gives
+    one whole answer and its confidence.
     """
-    if (prompt is None) == (tokens is None):
-        raise InputError("Give either --prompt or --tokens.")
+    if [prompt, prompts, tokens].count(None) != 2:
+        raise InputError("Give either --prompt or --tokens, or a file of --prompts.")
     sampler = Sampler(**{key: options.pop(key) for key in Sampler.__dataclass_fields__})
     source = open_source(model, tokenizer, out)
     if isinstance(source, Model) and any(options.values()):
         raise InputError(f"A device runs an export, and {model} is a checkpoint. Export it first.")
+    if prompts or source.commands:
+        if tokens is not None or logits or stops:
+            raise InputError("An answer is to a sentence. Leave out --tokens, --logits and --stop.")
+        lines = read_text(prompts).split("\n") if prompts else []
+        with asking(out, source, sampler, **options) as ask:
+            if prompt is not None:
+                return answer_one(out, ask, prompt)
+            return answer_each(out, ask, lines if lines[-1] else lines[:-1])
     if logits and any(options.values()):
         raise InputError("--logits come from the simulator. Leave out --board and --port.")
     if stops and source.tokenizer is None:

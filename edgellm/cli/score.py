@@ -41,6 +41,7 @@ def command(
     --json also gives each question's final-normed hidden row.
     """
     export = load_export(folder)
+    export.graph.require_tokens()
     if (options["board"] or options["port"]) and not export.plan.score_rows:
         raise InputError(f"{folder} has no scoring program for a device. Export with --score-rows.")
     with open_session(export, progress=out, **options) as target:

@@ -16,26 +16,38 @@ def _type_name(ctype: CType, name: str) -> str:
             return f"int{8 * ctype.size}_t"
         case "text":
             return "char"
+        case "quote":
+            return f"{name}_span"
     return f"{name}_{ctype.stem}"
 
 
 def struct_declarations(grammar: Grammar, name: str) -> str:
     """Declares `<name>_answer` and its types. It needs stdbool.h and stdint.h."""
-    return _render("struct.h", grammar, name, max_tokens=grammar.max_tokens, tag_of=tag_of)
+    return render_struct("struct.h", grammar.struct, name, max_tokens=grammar.max_tokens)
 
 
 def struct_reader(grammar: Grammar, name: str) -> str:
     """Defines `el_read_answer`, which fills an answer's value from its JSON. It needs el_json.h."""
     firsts = first_edges(grammar.automaton)
     selectors = {shape: firsts[state] for shape, state in grammar.automaton.selectors.items()}
-    return _render("reader.c", grammar, name, selectors=selectors)
+    return render_struct("reader.c", grammar.struct, name, selectors=selectors)
 
 
 def field_reporter(grammar: Grammar, name: str) -> str:
     """For the firmware: defines `put_answer`, which reads the struct by its names."""
-    return _render("fields.h", grammar, name)
+    return render_struct("fields.h", grammar.struct, name)
 
 
-def _render(file: str, grammar: Grammar, name: str, **values: object) -> str:
+def render_struct(
+    file: str, root: CType, name: str, encoder: bool = False, **values: object
+) -> str:
     type_name = partial(_type_name, name=name)
-    return render(f"grammar/{file}", name=name, root=grammar.struct, type_name=type_name, **values)
+    return render(
+        f"grammar/{file}",
+        name=name,
+        root=root,
+        tag_of=tag_of,
+        encoder=encoder,
+        type_name=type_name,
+        **values,
+    )

@@ -10,6 +10,7 @@ from edgellm._version import __version__
 from edgellm.bundle import blob
 from edgellm.codegen.app_server import app_server_files
 from edgellm.codegen.cuda import cuda_files, plan_gpu_memory
+from edgellm.codegen.golden import golden_words
 from edgellm.codegen.hot_code import hot_code
 from edgellm.codegen.memory_map import MemoryMap, scratch_of
 from edgellm.codegen.render import TEMPLATES, render
@@ -17,7 +18,7 @@ from edgellm.codegen.runtime import runtime_files
 from edgellm.codegen.steps import StepTable
 from edgellm.errors import InputError
 from edgellm.graph.numerics import KEY_BLOCK
-from edgellm.graph.ops import Embed, Op
+from edgellm.graph.ops import Embed, EmbedSum, Op
 from edgellm.planner.placement import Placement, state_of
 from edgellm.planner.programs import JOB_BYTES, REDUCTION, REDUCTION_BYTES, kept_of
 from edgellm.planner.shapes import WORD, Shapes
@@ -30,6 +31,7 @@ def library_files(
 ) -> dict[str, str]:
     """The text of each file, by its path in the export."""
     graph, plan, request = placement.graph, placement.plan, placement.request
+    has_gpu = request.board.cuda_arch and not graph.is_encoder
     values = {
         "name": name,
         "NAME": name.upper(),
@@ -46,6 +48,7 @@ def library_files(
         "prefix_tokens": len(graph.prefix),
         "endless": graph.endless,
         "causal": graph.causal,
+        "encoder": graph.is_encoder,
         "vocab_size": graph.vocab_size,
         "hidden_size": graph.hidden.width,
         "chunk": plan.chunk,
@@ -53,7 +56,7 @@ def library_files(
         "step_count": len(graph.ops),
         "stack_size": plan.stack_bytes,
         "arenas": plan.arenas,
-        "gpu_bytes": plan_gpu_memory(placement).size_bytes if request.board.cuda_arch else 0,
+        "gpu_bytes": plan_gpu_memory(placement).size_bytes if has_gpu else 0,
     }
     sources, headers = _model_source(placement, weights, values)
     runtime = runtime_files(headers, request.kernels)
@@ -62,7 +65,13 @@ def library_files(
         f"include/{name}.h": render("model.h", **values),
         **{f"src/runtime/{file}": text for file, text in runtime.items()},
         **sources,  # with the model's own el_config.h
-        f"src/{name}_self_test.c": render("self_test.c", **values, golden=golden),
+        f"src/{name}_self_test.c": render(
+            "sentence_self_test.c" if graph.is_encoder else "self_test.c",
+            **values,
+            golden=golden,
+            golden_words=golden_words(golden),
+            sizes=[len(text.encode()) for text in golden.get("sentences", ())],
+        ),
         f"src/{name}_weights.c": render("weights.c", **values),
         **{file: render(file, **values) for file in ("CMakeLists.txt", "Makefile", "README.md")},
     }
@@ -94,6 +103,9 @@ def _model_source(
     )
     engine = ["lifecycle", "feed", "sample", "logprobs", "inspect"]
     engine_headers = [f"el_{part}.h" for part in (*engine, "score" if scored_rows else "no_score")]
+    if graph.is_encoder:  # its add-on has the calls that run it
+        engine_headers = ["el_lifecycle.h"]
+        features.add("SCORING")
     if values["gpu_bytes"]:
         op_headers.append("el_gpu.h")
         engine_headers.append("el_offload.h")
@@ -101,7 +113,7 @@ def _model_source(
     values = values | {"features": sorted(features), "count_type": count_type}
     dims = {state.shape[1] for state in graph.state if state.kind == "ring"}
     embed = graph.ops[0]
-    assert isinstance(embed, Embed)
+    assert isinstance(embed, Embed | EmbedSum)
     prefix_rows = list(_prefix_rows(placement, memory))
     source = render(
         "model.c",
@@ -202,6 +214,10 @@ def _defines(
         "EL_REDUCTION_AT": at[REDUCTION],
         "EL_LAST_HIDDEN_AT": at[graph.hidden.out],
     }
+    if graph.is_encoder:
+        tags = graph.tags or graph.hidden  # with no tags, nothing reads these
+        defines["EL_TAGS_AT"] = at[tags.out]
+        defines["EL_TAGS_STRIDE"] = f"{placement.feeding.shapes.row(tags).stride}u"
     for addon in placement.request.addons:
         stem = f"EL_{addon.name.upper()}"
         defines |= {

@@ -9,10 +9,11 @@ from edgellm.grammar.tables import pack_tables
 from edgellm.planner.addons import Addon
 
 # Upper bounds for GCC and clang at -O2, which tests check against compiled code.
-_BASE_CODE_BYTES = 5120
+_BASE_CODE_BYTES = 5632
 _PART_CODE_BYTES = 384  # the compiler may inline a whole reading step for each part of the struct
-_BASE_STACK_BYTES = 640
+_BASE_STACK_BYTES = 384
 _LEVEL_STACK_BYTES = 48
+_DRAFT_BYTES = 560  # an el_draft with 64-bit pointers, but for its counters
 
 
 def schema_addon(name: str, grammar: Grammar) -> Addon:
@@ -27,6 +28,7 @@ def schema_addon(name: str, grammar: Grammar) -> Addon:
             "EL_ANSWER_READER": f'"../{reader}"',
         },
         data=pack_tables(grammar),
+        state_bytes=_DRAFT_BYTES + 2 * grammar.automaton.n_counters,
         code_bytes=_BASE_CODE_BYTES + sum(map(_reader_bytes, root.parts())),
         stack_bytes=_BASE_STACK_BYTES + _LEVEL_STACK_BYTES * _depth(root),
         firmware_ram_bytes=answer_bytes(root) + 4 * grammar.max_tokens + 16,

@@ -56,7 +56,7 @@ class StepTable:
             return _view(self.at[view.tensor], 0, ROW_HEADER + view.start)
         op = self.graph.producers[view.tensor]
         row = self.shapes.row(op)
-        one_row = op is self.graph.hidden and not self.shapes.scoring
+        one_row = op is self.graph.hidden and self.shapes.keeps_one_row
         return _view(self.at[op.out], 0 if one_row else row.stride, row.start + view.start)
 
     def tiling(self, weight: str) -> TileLayout:
@@ -136,6 +136,31 @@ class StepTable:
             "format": constant.format.c_name,
         }
         return self._row_step("embed", op, fields)
+
+    @step.register
+    def _embed_sum(self, op: ops.EmbedSum) -> Step:
+        constant = self.graph.constants[op.weight]
+        self._uses("WIDE_EMBEDDING", constant.format is not INT4)
+        fields = {
+            "out": self._output(op),
+            "matrix": self.at[op.weight],
+            "order": "&el_embedding_order",
+            "tile_bytes": self.tiling(op.weight).tile_bytes(constant),
+            "exponent": self._exponent(op.weight),
+            "format": constant.format.c_name,
+            "features": op.features,
+        }
+        return Step("embed_sum", fields, _SMALL_OP_COST * op.width * op.features)
+
+    @step.register
+    def _neighbours(self, op: ops.Neighbours) -> Step:
+        fields = {"x": self.view(op.x), "dim": op.x.width, "taps": op.taps}
+        return self._row_step("neighbours", op, fields)
+
+    @step.register
+    def _pool(self, op: ops.Pool) -> Step:
+        fields = {"out": self._output(op), "x": self.view(op.x), "bias": self.view(op.bias)}
+        return Step("pool", fields, _SMALL_OP_COST * op.width, 1)
 
     @step.register
     def _norm(self, op: ops.Norm) -> Step:

@@ -10,13 +10,13 @@ import numpy as np
 
 from edgellm.device.client import Device, as_words, text_arguments
 from edgellm.errors import LinkError
-from edgellm.targets.protocol import Command
+from edgellm.targets.protocol import Command, Status
 
 NO_SAMPLER = (0, 0, 0, 0, 0)  # the firmware passes a null pointer
 UNLIMITED = 2**32 - 1
 NEVER = 2**32 - 1  # as `halt_after`: there is a callback, and it never stops the call
 
-_MAX_RESTARTS = 3
+MAX_RESTARTS = 3
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,23 @@ def sliced(
     return Slices(*words[:3].tolist())
 
 
+def sliced_answer(
+    device: Device, sampler: Sequence[int], budget: int, fed: Sequence[int]
+) -> tuple[int, int, list[int]] | None:
+    """Its status, its slices, and the words of its struct. None if the firmware has no such job."""
+    for _ in range(MAX_RESTARTS + 1):
+        reply = device.exchange(
+            Command.SLICED, [device.position, budget, 0, Command.ANSWER, *sampler]
+        )
+        if reply.status == Status.MALFORMED:
+            return None
+        restarts, fields = device.restarts, read_pages(device, Command.READ_FIELDS, 0)
+        if device.restarts == restarts:
+            device.expect(fed)
+            return reply.status, int.from_bytes(reply.data[:4], "little"), fields
+    raise LinkError("The device keeps restarting. Check its power supply, and any watchdog.")
+
+
 def steered_answer(
     device: Device,
     sampler: Sequence[int],
@@ -90,11 +107,11 @@ def steered_answer(
 ) -> tuple[Outcome, list[int]]:
     """Also gives the words that reading the struct by its names reports."""
     arguments = [device.position, *sampler, halt_after, *later_seeds]
-    for _ in range(_MAX_RESTARTS + 1):
+    for _ in range(MAX_RESTARTS + 1):
         result, position, n_tokens = _signed(device, Command.STEERED_ANSWER, arguments, 3)[:3]
         restarts = device.restarts
-        tokens = _pages(device, Command.READ_ANSWER, struct_words)[:n_tokens]
-        fields = _pages(device, Command.READ_FIELDS, 0) if result >= 0 else []
+        tokens = read_pages(device, Command.READ_ANSWER, struct_words)[:n_tokens]
+        fields = read_pages(device, Command.READ_FIELDS, 0) if result >= 0 else []
         if device.restarts == restarts:  # or else the device has lost the answer
             device.expect(fed)
             return Outcome(result, position, tuple(tokens)), fields
@@ -125,7 +142,7 @@ def _signed(device: Device, command: Command, arguments: Sequence[int], count: i
     return list(device.request(command, arguments, count).view(np.int32).tolist())
 
 
-def _pages(device: Device, command: Command, first: int) -> list[int]:
+def read_pages(device: Device, command: Command, first: int) -> list[int]:
     words: list[int] = []
     while True:
         words += (page := device.request(command, [first + len(words)]).tolist())

@@ -264,6 +264,10 @@ class Device:
 
     def _require(self, command: Command) -> None:
         if command not in self.info.commands:
+            if Command.SENTENCE in self.info.commands:
+                raise InputError(
+                    "The device has a trained encoder, which takes no tokens. Use edgellm.answer."
+                )
             scoring = command.name.startswith("SCORE")
             remedy = "with --score-rows" if scoring else "with this version of edgellm"
             if command in (Command.ENCODE, Command.DECODE):

@@ -21,7 +21,6 @@ from edgellm.errors import InputError, MismatchError, ToolError
 from edgellm.files import resources
 from edgellm.files.textfiles import read_text
 from edgellm.progress import SILENT, Progress
-from edgellm.targets.boards import Board
 
 _HOSTED = f"{firmware.FOLDER}/hosted"
 _RUNNER = f"{firmware.FOLDER}/firmware"
@@ -84,7 +83,7 @@ class Deployment:
         if cpu_only:
             files[_CPU_ONLY] = b""
         with open_shell(self._options.ssh) as shell:
-            with_cuda = not cpu_only and _builds_cuda(shell, export.board)
+            with_cuda = not cpu_only and _builds_cuda(shell, export)
             if not (self._options.build_on_board or with_cuda):
                 files[_RUNNER] = build_firmware(export, self._toolchain, progress)
             self._release = release = _Release(shell, export, files, arguments)
@@ -167,12 +166,12 @@ class _Release:
         return self.shell.run(purpose, _MANAGE, self.folder, *arguments)
 
 
-def _builds_cuda(shell: Shell, board: Board) -> bool:
+def _builds_cuda(shell: Shell, export: Export) -> bool:
     """Only the board's own nvcc is sure to suit its driver, so CUDA is built there."""
-    if not board.cuda_arch:
+    if not export.manifest.get("cuda_arch"):
         return False
     machine = shell.run("look for nvcc on", _NVCC_MACHINE)[-1]
-    return machine != "none" if board.cpu.name == "host" else machine == "aarch64"
+    return machine != "none" if export.board.cpu.name == "host" else machine == "aarch64"
 
 
 def _export_files(export: Export) -> dict[str, Path]:

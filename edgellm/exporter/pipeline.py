@@ -6,7 +6,8 @@ from typing import Any
 
 from edgellm.bundle import INCOMING, MANIFEST, WEIGHTS, Export, is_export, load_export
 from edgellm.bundle.memory_plan import Plan
-from edgellm.bundle.options import Options
+from edgellm.bundle.options import Options, flag_of
+from edgellm.codegen.commands import commands_addon
 from edgellm.codegen.packages import check_packages
 from edgellm.codegen.schema import schema_addon
 from edgellm.codegen.text import text_addon
@@ -17,7 +18,9 @@ from edgellm.exporter.inherit import Inherited, inherit
 from edgellm.exporter.writer import Contents, write_export
 from edgellm.files.textfiles import read_json
 from edgellm.grammar import Grammar, compile_schema
-from edgellm.grammar.layout import unnamed_fields
+from edgellm.grammar.heads import heads_from, heads_of
+from edgellm.grammar.layout import lay_out, unnamed_fields
+from edgellm.grammar.reading import check_commands
 from edgellm.graph import Graph
 from edgellm.graph.constants import weight_bytes
 from edgellm.graph.formats import WIDEST
@@ -33,6 +36,16 @@ from edgellm.targets.boards import Board, load_board
 from edgellm.tokenizer import compile_chat
 
 Source = str | Path | Model | Export
+
+_FOR_DECODERS = (
+    "host_tokenizer",
+    "prefix",
+    "system",
+    "score_rows",
+    "endless",
+    "chunk",
+    "prune_vocabulary",
+)
 
 
 def open_source(
@@ -97,6 +110,7 @@ def export(
         placement=planned,
         tokenizer=origin.tokenizer,
         schema=job.grammar.schema_text if job.grammar else None,
+        commands=origin.commands,
         source=origin.source,
         report=report,
         packages=job.options.packages,
@@ -125,6 +139,8 @@ class _Job:
         target = board if isinstance(board, Board) else load_board(board)
         origin = open_source(source, options.tokenizer, progress)
         inherited = pruning = None
+        if origin.commands:
+            options = _for_an_encoder(origin, options)
         if isinstance(origin, Export):
             inherited = inherit(options, origin, target, progress)
             options = inherited.options
@@ -190,6 +206,19 @@ class _Job:
 
     def advise(self, placement: Placement) -> None:
         graph, context = placement.graph, placement.plan.context
+        commands, struct = self.origin.commands, self.grammar and self.grammar.struct
+        struct = lay_out(heads_from(commands.schema).shape) if commands else struct
+        if struct and (unnamed := unnamed_fields(struct)):
+            key, member = next(iter(unnamed.items()))
+            self.progress.note(
+                f"The schema's property {key!r:.60} has no ASCII name, so in C it is `{member}`. "
+                'To name it, and any other, add "x-c-name": "my_name" to its schema.'
+            )
+        if graph.is_encoder:
+            if self.board.cuda_arch:
+                self.progress.note("A trained encoder runs on the CPU, so the export has no CUDA.")
+            self.progress.note(f"A sentence may have {context:,} words. --context changes that.")
+            return
         if self.options.context is None:
             self.progress.note(f"The context is {context:,} tokens. Choose another with --context.")
         elif context > graph.max_context:
@@ -204,16 +233,26 @@ class _Job:
                 f"for {room:,}, so a long one can fail. Raise --context, or lower the schema's "
                 "maxLength and maxItems."
             )
-        if self.grammar and (unnamed := unnamed_fields(self.grammar.struct)):
-            key, member = next(iter(unnamed.items()))
-            self.progress.note(
-                f"The schema's property {key!r:.60} has no ASCII name, so in C it is `{member}`. "
-                'To name it, and any other, add "x-c-name": "my_name" to its schema.'
-            )
         if not graph.causal:
             self.progress.note("The model's attention is not causal, so the export only scores.")
         if (cpu := placement.request.board.cpu).kernels == "portable":
             self.progress.note(f"The {cpu.name} gets the portable kernels, which are not tuned.")
+
+
+def _for_an_encoder(origin: Model | Export, options: Options) -> Options:
+    assert origin.commands
+    if isinstance(origin, Model):
+        check_commands(origin.commands, shape_graph(origin, Options()))
+    if unusable := [name for name in _FOR_DECODERS if getattr(options, name)]:
+        raise InputError(f"A trained encoder has no use for {flag_of(unusable[0])}. Leave it out.")
+    if (schema := options.schema) is not None:
+        given = heads_of(schema if isinstance(schema, dict) else read_json(schema))
+        if given.shape != heads_from(origin.commands.schema).shape:
+            raise InputError(
+                "The model was trained for another schema, which it brings along. Leave out "
+                "--schema, or train again with this one."
+            )
+    return replace(options, schema=None)
 
 
 def _addons(
@@ -223,6 +262,8 @@ def _addons(
     addons: list[Addon] = []
     if origin.tokenizer and not options.host_tokenizer:
         addons.append(text_addon(options.name, origin.tokenizer, progress))
+    if origin.commands:
+        addons.append(commands_addon(options.name, origin.commands))
     if grammar:
         addons.append(schema_addon(options.name, grammar))
     return tuple(addons)

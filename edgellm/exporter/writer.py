@@ -25,6 +25,8 @@ from edgellm.files.textfiles import read_text
 from edgellm.graph import Graph
 from edgellm.graph.constants import Matrix
 from edgellm.graph.numerics import ARITHMETIC_VERSION
+from edgellm.importers.commands_file import COMMANDS, commands_text
+from edgellm.model import Commands
 from edgellm.planner.placement import Placement
 from edgellm.progress import Progress
 from edgellm.simulator import state_after_prefix
@@ -40,6 +42,7 @@ class Contents:
     placement: Placement
     tokenizer: Tokenizer | None
     schema: str | None  # as JSON text, which keeps the order of its properties
+    commands: Commands | None
     source: str | None
     report: dict[str, Any]
     packages: tuple[str, ...]
@@ -54,11 +57,12 @@ def write_export(contents: Contents, destination: Path, progress: Progress) -> b
     model_id = _model_id(contents)
     offsets = {name: address.offset for name, address in placement.addresses.items()}
     program = program_file.describe_program(contents.stored_graph, request.kernels, offsets)
-    golden = golden_checksums(graph, plan)
+    golden = golden_checksums(graph, plan, contents.commands)
     library = library_files(contents.name, model_id, placement, weights, golden)
     files = {
         bundle.PROGRAM: _json_text(program),
         bundle.GOLDEN: _json_text(dict(sorted((golden | {"model_id": model_id}).items()))),
+        **({COMMANDS: commands_text(contents.commands)} if contents.commands else {}),
         REPORT: report_page(contents.name, placement, contents.report),
         **library,
         **package_files(contents.packages, contents.name, placement, library, weights),
@@ -81,7 +85,7 @@ def write_export(contents: Contents, destination: Path, progress: Progress) -> b
         "schema": contents.schema,
         "addons": [addon.name for addon in request.addons],
         "cflags": cflags,
-        "cuda_arch": board.cuda_arch,
+        "cuda_arch": None if graph.is_encoder else board.cuda_arch,
         "program": bundle.json_digest(program),
         "weights": blob.identity(weights),
         "options": contents.settings,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from edgellm.grammar.compiler import Grammar
 from edgellm.grammar.layout import unpack_answer
-from edgellm.graph.numerics import INT32_MAX, Ints, lookup
+from edgellm.graph.numerics import INT32_MAX, Ints, lookup, shift_down
 from edgellm.simulator import sampling
 from edgellm.simulator.sampling import ONE, Sampler
 
@@ -36,6 +36,8 @@ class Answer:
     value: Any  # from a device, what its struct holds
     fixed_logprob: int
     fixed_confidence: int
+    accepted: bool = True  # only a trained encoder has a threshold
+    spans: tuple[tuple[int, int], ...] = ()  # its strings in turn: an offset and a length in bytes
 
     @property
     def logprob(self) -> float:
@@ -52,6 +54,8 @@ class Answer:
             "value": self.value,
             "logprob": self.logprob,
             "confidence": self.confidence,
+            "accepted": self.accepted,
+            **({"spans": [list(span) for span in self.spans]} if self.spans else {}),
         }
 
     @classmethod
@@ -85,9 +89,11 @@ def generate_answer(grammar: Grammar, run: Run, sampler: Sampler | None = None) 
         tokens.append(token)
         place = matcher.after(place, token)
     text = b"".join(matcher.texts[token] for token in tokens).decode()
-    return Answer(tuple(tokens), text, json.loads(text), logprob, _probability(logprob, run.exp2))
+    confidence = int(probability(logprob, run.exp2))
+    return Answer(tuple(tokens), text, json.loads(text), logprob, confidence)
 
 
-def _probability(logprob: int, exp2: Ints) -> int:
-    whole, fraction = divmod(-logprob * _LOG2_E >> 31, ONE)
-    return 2 * int(lookup(exp2, np.asarray(fraction))) >> whole
+def probability(logprob: int | Ints, exp2: Ints) -> Ints:
+    """Both are fixed point."""
+    bits = -np.asarray(logprob, np.int64) * _LOG2_E >> 31
+    return shift_down(2 * lookup(exp2, bits % ONE), bits // ONE)

@@ -18,6 +18,7 @@ from edgellm.grammar.shapes import (
     Constants,
     Number,
     Object,
+    Quote,
     Shape,
     Text,
 )
@@ -50,6 +51,11 @@ class CType:
     @property
     def kind(self) -> str:
         return "boolean" if self.shape == BOOLEAN else type(self.shape).__name__.lower()
+
+    def member(self, field_name: str) -> Member:
+        """Of an object, by its name in the schema."""
+        assert isinstance(self.shape, Object)
+        return self.members[[each.name for each in self.shape.fields].index(field_name)]
 
     def parts(self) -> list["CType"]:
         """This type, after all that it is made of."""
@@ -108,6 +114,8 @@ def _lay_out(shape: Shape, stem: str, names: Names) -> CType:
             size = 4 if shape.low >= -(2**31) and shape.high < 2**31 else 8
             scale = (names.claim(f"{stem}_scale"),) if shape.decimals else ()
             return CType(shape, stem, size, size, constants=scale)
+        case Quote():  # a uint16_t offset and length
+            return CType(shape, stem, 4, 2)
         case Text():
             return CType(shape, stem, 4 * shape.longest + 1, 1)
         case Array():  # a uint16_t count, then the items
@@ -246,10 +254,24 @@ def unpack_answer(root: CType, data: bytes) -> StoredAnswer:
         raise ValueError(f"it has {len(data)} bytes, not {answer_bytes(root)}")
     logprob, confidence = struct.unpack_from("<iI", data)
     text = data[8 + root.size :].partition(b"\0")[0]
-    return StoredAnswer(logprob, confidence, _unpack(root, data, 8), text)
+    return StoredAnswer(logprob, confidence, unpack_value(root, data, 8, Quoted(b"")), text)
 
 
-def _unpack(ctype: CType, data: bytes, offset: int) -> Any:
+class Quoted:
+    """A sentence, and the spans that have been read from it."""
+
+    def __init__(self, sentence: bytes) -> None:
+        self.sentence = sentence
+        self.spans: list[tuple[int, int]] = []
+
+    def take(self, offset: int, length: int) -> str:
+        if offset + length > len(self.sentence):
+            raise ValueError(f"a span ends at byte {offset + length}, after the sentence")
+        self.spans.append((offset, length))
+        return self.sentence[offset : offset + length].decode()
+
+
+def unpack_value(ctype: CType, data: bytes, offset: int, quoted: Quoted) -> Any:
     def integer(size: int, signed: bool = False) -> int:
         return int.from_bytes(data[offset : offset + size], "little", signed=signed)
 
@@ -265,18 +287,23 @@ def _unpack(ctype: CType, data: bytes, offset: int) -> Any:
         case Number():
             scaled = integer(ctype.size, signed=True)
             return scaled / 10**shape.decimals if shape.decimals else scaled
+        case Quote():
+            return quoted.take(*struct.unpack_from("<HH", data, offset))
         case Text():
             return data[offset : data.index(0, offset, offset + ctype.size)].decode()
         case Array():
             [items] = ctype.members
             first, count = offset + items.offset, below(shape.longest + 1, 2)
-            return [_unpack(items.type, data, first + i * items.type.size) for i in range(count)]
+            return [
+                unpack_value(items.type, data, first + i * items.type.size, quoted)
+                for i in range(count)
+            ]
         case AnyOf():
             chosen = ctype.members[below(len(ctype.members), 2)]
-            return _unpack(chosen.type, data, offset + chosen.offset)
+            return unpack_value(chosen.type, data, offset + chosen.offset, quoted)
         case Object():
             return {
-                field.name: _unpack(member.type, data, offset + member.offset)
+                field.name: unpack_value(member.type, data, offset + member.offset, quoted)
                 for field, member in zip(shape.fields, ctype.members, strict=True)
                 if field.required or data[offset + member.flag_offset]
             }

@@ -52,8 +52,9 @@ _SUPPORTED = {"type", "enum", _VARNAMES, "const", "anyOf", "$ref"}.union(*_KEYWO
 _PYTHON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 
 
-def read_schema(document: Any) -> Shape:
-    shape = _Reader(document).read(document, _Place())
+def read_schema(document: Any, usual_length: int | None = None) -> Shape:
+    """`usual_length` stands in for a string's maxLength, where it has none."""
+    shape = _Reader(document, usual_length).read(document, _Place())
     if shape.max_bytes > MAX_ANSWER_BYTES:
         raise InputError(
             f"An answer to the schema could take {shape.max_bytes:,} bytes, and the limit is "
@@ -77,7 +78,8 @@ class _Place:
 
 
 class _Reader:
-    def __init__(self, document: Any) -> None:
+    def __init__(self, document: Any, usual_length: int | None) -> None:
+        self.usual = {} if usual_length is None else {"maxLength": usual_length}
         self.document, self.n_parts, self.text_bytes = document, 0, 0
 
     def read(self, schema: Any, place: _Place) -> Shape:
@@ -177,7 +179,7 @@ class _Reader:
                 raise place.error("an array needs 'items', the schema of its elements. Add it.")
             return Array(self.read(schema["items"], place.inside("items")), shortest, longest)
         if name == "string":
-            shortest, longest = _lengths(schema, "minLength", "maxLength", place)
+            shortest, longest = _lengths(self.usual | schema, "minLength", "maxLength", place)
             return Text(shortest, longest) if longest else Constants((b'""',))
         if name in ("integer", "number"):
             return _number(schema, name == "integer", place)

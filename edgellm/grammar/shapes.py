@@ -61,6 +61,11 @@ class Text(_Named):
 
 
 @dataclass(frozen=True)
+class Quote(Text):
+    """A string that an encoder finds in the sentence, so that its place is all there is to keep."""
+
+
+@dataclass(frozen=True)
 class Array(_Named):
     item: "Shape"
     shortest: int

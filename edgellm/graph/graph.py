@@ -60,6 +60,16 @@ class Graph:
         return self.producers[self.outputs["logits"].tensor]
 
     @property
+    def tags(self) -> Op | None:
+        """An encoder's head on each word. It is in the body, before the words are pooled."""
+        return self.producers[self.outputs["tags"].tensor] if "tags" in self.outputs else None
+
+    @property
+    def is_encoder(self) -> bool:
+        """It takes a whole sentence in one pass, and its logits are the sentence's."""
+        return self.outputs["logits"].read == "pooled"
+
+    @property
     def row_ops(self) -> tuple[Op, ...]:
         """Those whose results are in memory, which the logits never are: they stream."""
         return tuple(op for op in self.ops if op is not self.logits)
@@ -89,7 +99,7 @@ class Graph:
         last = {op.out: index for index, op in enumerate(self.ops)}
         for index, op in enumerate(self.ops):
             last |= {name: index for name in op.inputs() if name in last}
-        return last
+        return last | ({self.tags.out: len(self.ops)} if self.tags else {})
 
     @property
     def causal(self) -> bool:
@@ -104,6 +114,13 @@ class Graph:
     def with_cache_type(self, kind: CacheType) -> "Graph":
         ops = (replace(op, type=kind) if isinstance(op, Store) else op for op in self.ops)
         return replace(self, ops=tuple(ops))
+
+    def require_tokens(self) -> None:
+        if self.is_encoder:
+            raise InputError(
+                "A trained encoder answers whole sentences, and takes no tokens. Use `edgellm run "
+                "--prompt`, `edgellm eval --examples` or edgellm.answer."
+            )
 
     def check_tokens(self, tokens: Sequence[int] | NDArray[np.integer]) -> Ints:
         ids = np.asarray(tokens)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from edgellm.errors import InputError
 from edgellm.importers.described import build_model, save_model
 from edgellm.importers.sources import open_source
 from edgellm.model import Model
@@ -19,6 +20,8 @@ def load_model(
     Only settings and headers are read. Weights are read, or fetched, when they are first needed.
     """
     name, checkpoint = open_source(source, progress)
+    if tokenizer and checkpoint.commands:
+        raise InputError("A trained encoder splits its own words. Leave out --tokenizer.")
     chosen = load_tokenizer(tokenizer) if tokenizer else checkpoint.own_tokenizer()
     stops = {*checkpoint.stop_tokens, *(chosen.end_tokens if chosen else ())}
     return Model(
@@ -28,4 +31,5 @@ def load_model(
         tuple(sorted(token for token in stops if 0 <= token < checkpoint.spec.vocab_size)),
         name,
         checkpoint.warnings,
+        checkpoint.commands,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgellm.importers.mapping import Stored
+from edgellm.model import Commands
 from edgellm.spec import ModelSpec
 from edgellm.tokenizer import Tokenizer
 
@@ -17,6 +18,7 @@ class Checkpoint:
     own_tokenizer: Callable[[], Tokenizer | None] = lambda: None
     stop_tokens: tuple[int, ...] = ()
     warnings: tuple[str, ...] = ()
+    commands: Commands | None = None
 
 
 def requantising_warning(path: Path, types: str) -> str:

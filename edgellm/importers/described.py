@@ -14,6 +14,7 @@ from safetensors.numpy import save_file
 
 from edgellm.errors import InputError
 from edgellm.importers.checkpoint import Checkpoint
+from edgellm.importers.commands_file import COMMANDS, commands_text, read_commands
 from edgellm.importers.folders import Folder
 from edgellm.importers.mapping import Names, lookup, map_tensors
 from edgellm.importers.settings import Settings
@@ -76,11 +77,6 @@ def _check_names(spec: ModelSpec, names: Names) -> None:
 def save_model(model: Model, folder: str | Path) -> None:
     """Write a new folder that `load_model` and the command line open, with float32 weights."""
     folder = Path(folder)
-    description = {
-        "version": VERSION,
-        "spec": spec_to_json(model.spec),
-        "stop_tokens": model.stop_tokens,
-    }
     try:
         if folder.exists() and any(folder.iterdir()):
             raise InputError(f"{folder} is not empty. Remove it, or choose another folder.")
@@ -88,16 +84,28 @@ def save_model(model: Model, folder: str | Path) -> None:
         with TemporaryDirectory(dir=folder.parent, prefix=".edgellm-") as scratch:
             staged = Path(scratch, "model")
             staged.mkdir()
-            tensors = {name: np.ascontiguousarray(model.tensor(name)) for name in model.tensors}
-            save_file(tensors, staged / SINGLE)
-            (staged / DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")
-            if model.tokenizer:
-                model.tokenizer.save(staged)
+            write_model(model, staged)
             if folder.exists():
                 folder.rmdir()
             staged.rename(folder)
     except (OSError, SafetensorError) as error:
         raise InputError(f"Cannot write {folder}: {error}. Choose another folder.") from None
+
+
+def write_model(model: Model, folder: Path, kind: type[np.floating] = np.float32) -> None:
+    """Into a folder that exists."""
+    description = {
+        "version": VERSION,
+        "spec": spec_to_json(model.spec),
+        "stop_tokens": model.stop_tokens,
+    }
+    tensors = {name: np.ascontiguousarray(model.tensor(name), kind) for name in model.tensors}
+    save_file(tensors, folder / SINGLE)
+    (folder / DESCRIPTION).write_text(json.dumps(description, indent=2) + "\n")
+    if model.tokenizer:
+        model.tokenizer.save(folder)
+    if model.commands:
+        (folder / COMMANDS).write_text(commands_text(model.commands))
 
 
 def read_described(folder: Folder) -> Checkpoint:
@@ -123,6 +131,7 @@ def read_described(folder: Folder) -> Checkpoint:
         tensors=map_tensors(spec, names, stored_tensors(folder), folder.source, harmless=ignore),
         own_tokenizer=lambda: find_tokenizer(folder.path),
         stop_tokens=tuple(stop_tokens),
+        commands=read_commands(folder.path / COMMANDS) if spec.encoder else None,
     )
 
 

@@ -8,7 +8,7 @@ from edgellm.graph.ops import CacheType, View
 from edgellm.lower.attention import AttentionLowering
 from edgellm.lower.builder import Builder, Scope
 from edgellm.model import Model
-from edgellm.spec import ConvSpec, FfnSpec, LayerSpec, RopeSpec
+from edgellm.spec import ConvSpec, EncoderSpec, FfnSpec, LayerSpec, RopeSpec
 
 
 def lower(
@@ -19,7 +19,10 @@ def lower(
     """Reads no weights. `weight_type` gives the type of each of the model's matrices by name."""
     spec, build = model.spec, Builder(model, weight_type)
     embedding = build.matrix("embed")
-    x = build.emit(ops.Embed, "embed", spec.dim, weight=embedding, scale=spec.embed_scale)
+    if encoder := spec.encoder:
+        x = build.emit(ops.EmbedSum, "embed", spec.dim, weight=embedding, features=encoder.features)
+    else:
+        x = build.emit(ops.Embed, "embed", spec.dim, weight=embedding, scale=spec.embed_scale)
     x = build.norm("embed_norm", x, spec.embed_norm)
 
     rope_names: dict[tuple[RopeSpec, int], str] = {}
@@ -37,28 +40,47 @@ def lower(
 
     build.scope = Scope()
     hidden = build.norm("final_norm", x, spec.final_norm)
+    outputs = {"hidden": Output(hidden.tensor, "last")}
+    if encoder:
+        hidden, outputs = _pool(build, encoder, hidden)
     x = build.quantize("head", hidden)
     build.table("exp2")
     if spec.logit_softcap:
         build.table("softcap")
+    if encoder:
+        head = build.matrix("heads.choices")
+    else:
+        head = embedding if spec.tied_head else build.matrix("head")
     logits = build.emit(
         ops.Head,
         "head",
-        spec.vocab_size,
+        build.constants[head].shape[0],
         x=x,
-        weight=embedding if spec.tied_head else build.matrix("head"),
+        weight=head,
         scale=spec.logit_scale,
         softcap=spec.logit_softcap,
     )
     return Graph(
         ops=tuple(build.ops),
         constants=build.constants,
-        outputs={"hidden": Output(hidden.tensor, "last"), "logits": Output(logits.tensor, "last")},
-        n_tokens=model.n_tokens,
+        outputs=outputs | {"logits": Output(logits.tensor, outputs["hidden"].read)},
+        n_tokens=logits.width if encoder else model.n_tokens,
         max_context=spec.max_context,
         stop_tokens=tuple(sorted(set(model.stop_tokens))),
         reals=build.reals,
     )
+
+
+def _pool(build: Builder, spec: EncoderSpec, x: View) -> tuple[View, dict[str, Output]]:
+    """The sentence's one row, and the outputs so far."""
+    x = build.quantize("heads", x)
+    wide = build.multiply("heads.pool", x, build.matrix("heads.pool"))
+    outputs = {}
+    if spec.n_tags:
+        outputs["tags"] = Output(build.project("heads", x, ["tags"])["tags"].tensor, "each")
+    bias = View(build.tensor("heads.pool.bias", "row"), wide.width)
+    pooled = build.emit(ops.Pool, "heads.pooled", wide.width, x=wide, bias=bias)
+    return pooled, outputs | {"hidden": Output(pooled.tensor, "pooled")}
 
 
 def _close(
@@ -83,6 +105,8 @@ def _conv(build: Builder, spec: ConvSpec, x: View) -> View:
 
 
 def _ffn(build: Builder, spec: FfnSpec, x: View) -> View:
+    if spec.taps > 1:
+        x = build.emit(ops.Neighbours, "ffn.neighbours", spec.taps * x.width, x=x, taps=spec.taps)
     parts = build.project("ffn", build.quantize("ffn", x), ["gate", "up"] if spec.gated else ["up"])
     if spec.gated:
         return build.gate("ffn.activation", parts["gate"], spec.activation, parts["up"])

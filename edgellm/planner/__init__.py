@@ -17,6 +17,7 @@ from edgellm.targets.boards import Board
 from edgellm.targets.kernels import kernels_for
 
 MAX_CONTEXT = 131072  # keeps a softmax's denominator within 32 bits
+MAX_WORDS = 1024  # keeps a sentence's offsets within 16 bits, and its tags' scores within 32
 DEFAULT_CONTEXT = 2048
 
 
@@ -30,21 +31,23 @@ def plan_memory(
 ) -> Placement:
     """Raises DoesNotFitError, with the plan in its details, if the graph does not fit."""
     least = (pinned_tokens(graph) if options.endless else len(graph.prefix)) + 1
-    most = min(graph.mask_size or MAX_CONTEXT, MAX_CONTEXT)
+    most = min(graph.mask_size or MAX_CONTEXT, MAX_WORDS if graph.is_encoder else MAX_CONTEXT)
     _check(graph, options, least, most)
     usual = max(min(graph.max_context, DEFAULT_CONTEXT, most), least)
     request = Request(
         board,
         kernels_for(board.cpu, options.portable),
         tuple(addons),
-        options.score_rows or (0 if graph.causal else options.context or usual),
+        options.score_rows or (0 if graph.causal or graph.is_encoder else options.context or usual),
         options.reserve_ram_bytes,
         options.reserve_flash_bytes,
     )
 
     def attempt(context: int, chunk: int) -> Placement:
         arranged = make_endless(graph, context) if options.endless else graph
-        return place_all(arranged, request, context, min(chunk, context))
+        return place_all(
+            arranged, request, context, context if graph.is_encoder else min(chunk, context)
+        )
 
     def overflows(context: int) -> bool:
         return not attempt(context, options.chunk or 1).plan.fits
@@ -102,8 +105,9 @@ def _explain(placement: Placement) -> str:
         f"pass `--context {plan.max_context}`, the most that fits": plan.max_context > 0,
         "pass `--kv int8`": ram_is_full and wide_cache,
         "lower --score-rows": ram_is_full and plan.score_rows > 0,
-        "lower --chunk": ram_is_full and plan.chunk > 1,
+        "lower --chunk": ram_is_full and plan.chunk > 1 and not graph.is_encoder,
         f"use {DEFAULT.name} for every tensor": weights_overflow and wide_weights,
+        "train with a lower --max-weight-bytes": weights_overflow and graph.is_encoder,
         "reserve less for the application": any("application" in r.contents for r in full),
         "choose a smaller model or a larger board": plan.max_context == 0,
     }

@@ -97,13 +97,14 @@ class _Regions:
 def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Placement:
     board, kernels, addons = request.board, request.kernels, request.addons
     segment = _HOSTED_SEGMENT_ROWS if board.cpu.hosted else _SEGMENT_ROWS
-    feeding = lay_out(Shapes(graph, kernels, chunk, context), segment)
+    feeding = lay_out(Shapes(graph, kernels, chunk, context, graph.is_encoder), segment)
     scoring = None
     if rows := request.score_rows:
         scoring = lay_out(Shapes(graph, kernels, rows, rows, scoring=True), segment)
     addresses, blob = _place_blob(graph, request, feeding)
     code = code_bytes(graph, kernels, addons, scoring is not None, context)
-    stack = stack_bytes(board.cpu, kernels, addons, scoring is not None or bool(graph.prefix))
+    scatters = scoring is not None or bool(graph.prefix) or graph.is_encoder
+    stack = stack_bytes(board.cpu, kernels, addons, scatters)
 
     regions = _Regions(board)
     ram = regions.of_kind("ram")
@@ -116,7 +117,7 @@ def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Place
         regions.add(weights_region, purpose, size)
     fixed_ram = {
         "stack": round_up(stack + board.firmware_stack_bytes, ALIGNMENT),
-        "firmware variables": round_up(_firmware_ram_bytes(graph, request), ALIGNMENT),
+        "firmware variables": round_up(_firmware_ram_bytes(graph, request, context), ALIGNMENT),
         "hot code": request.hot_code_bytes,
     }
     for purpose, size in {"application": request.reserve_ram_bytes, **fixed_ram}.items():
@@ -194,9 +195,11 @@ def _place_state(
     return arenas, addresses
 
 
-def _firmware_ram_bytes(graph: Graph, request: Request) -> int:
+def _firmware_ram_bytes(graph: Graph, request: Request, context: int) -> int:
     """The server's buffer grows to hold a word per step, a packed input or a hidden row."""
     base, rows = request.board.firmware_ram_bytes, request.score_rows
     words = 1 + max(len(graph.ops), *((2 + 2 * rows, 3 + graph.hidden.width) if rows else (0,)))
+    if graph.is_encoder:
+        words = protocol.sentence_words(context, len(graph.ops))
     addons = sum(addon.firmware_ram_bytes for addon in request.addons)
     return base + addons + WORD * max(words - protocol.base_buffer_words(base), 0)

@@ -50,6 +50,9 @@ def lay_out(shapes: Shapes, segment_rows: int) -> Program:
     }
     leading = [Buffer(name, size, len(graph.body), len(graph.body)) for name, size in sizes.items()]
     scratch = place(leading, _body_buffers(shapes), JOB_BYTES)
+    if graph.is_encoder:  # only the pooled row outlasts a pass
+        pooled = graph.state[0]
+        return Program(shapes, tiles, scratch, {pooled.name: shapes.state_bytes(pooled)}, {})
     return Program(shapes, tiles, scratch, *(({}, {}) if shapes.scoring else _state(shapes)))
 
 
@@ -60,7 +63,7 @@ def _body_buffers(shapes: Shapes) -> Iterator[Buffer]:
         if rings := [state for state in op.state if state.kind == "ring"]:  # they are its result
             for ring in rings if shapes.scoring else ():
                 yield Buffer(ring.name, shapes.state_bytes(ring), index, last)
-        elif op is not graph.hidden or shapes.scoring:
+        elif op is not graph.hidden or not shapes.keeps_one_row:
             yield Buffer(op.out, shapes.rows * shapes.row(op).stride * WORD, index, last)
         if isinstance(op, Attention):
             yield Buffer(

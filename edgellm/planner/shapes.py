@@ -53,6 +53,11 @@ class Shapes:
     context: int
     scoring: bool = False
 
+    @property
+    def keeps_one_row(self) -> bool:
+        """Whether the hidden output is one row of state, not a row of scratch for each token."""
+        return self.graph.is_encoder or not self.scoring
+
     def row(self, op: Op) -> RowShape:
         if isinstance(op, Quantize):
             return RowShape(self._quantized(op)[0], self._values_start(op))

@@ -90,6 +90,8 @@ def quantise(
     weight_bytes: Sizer = constants.weight_bytes,
 ) -> Quantised:
     """`weight_bytes` gives the size of some constants as the target stores them."""
+    if model.spec.encoder:
+        options = _for_an_encoder(options, progress)
     reference = shape_graph(model, options)
     _check(model, options, weight_bytes(reference.constants))
     checkpoint = Checkpoint(None, progress)
@@ -123,6 +125,15 @@ def quantise(
         report |= _measure(graph, reference, model, options, progress)
     checkpoint.remove()
     return Quantised(graph, report)
+
+
+def _for_an_encoder(options: Options, progress: Progress) -> Options:
+    """The other efforts learn from text that the model writes, and an encoder writes none."""
+    if options.calibration is not None:
+        raise InputError("A trained encoder is rounded as it is. Leave out --calibration.")
+    if "effort" in options.stated and options.effort != "quick":
+        progress.note("A trained encoder is rounded to the nearest values at every --effort.")
+    return replace(options, effort="quick")
 
 
 def _check(model: Model, options: Options, size_bytes: int) -> None:

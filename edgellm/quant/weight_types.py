@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from edgellm.bundle.options import Options
 from edgellm.errors import InputError
 from edgellm.graph import Graph
-from edgellm.graph.formats import WeightType
+from edgellm.graph.formats import WIDEST, WeightType
 from edgellm.lower import lower
 from edgellm.model import Model
 
@@ -17,7 +17,12 @@ def shape_graph(model: Model, options: Options) -> Graph:
 
 
 def typed_graph(model: Model, options: Options, types: Mapping[str, WeightType]) -> Graph:
-    return lower(model, lambda name: types.get(name, options.weights), options.kv)
+    def usual(name: str) -> WeightType:
+        """An encoder's size is mostly its embedding, so the rest can afford the widest type."""
+        is_cheap = model.spec.encoder and name != "embed.weight" and "weights" not in options.stated
+        return WIDEST.name if is_cheap else options.weights
+
+    return lower(model, lambda name: types.get(name) or usual(name), options.kv)
 
 
 def matrix_tensors(graph: Graph) -> list[str]:

@@ -151,6 +151,7 @@ class Simulator:
         return ExactPass(self.graph, rows, state, self._engine)
 
     def _body(self, tokens: Tokens, observer: Observer | None = None) -> Block:
+        self.graph.require_tokens()
         if not self.graph.causal:
             raise InputError(
                 "This model's attention is not causal, so it cannot take tokens one after "

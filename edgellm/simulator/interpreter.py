@@ -52,6 +52,7 @@ def packed_passes(
 
     The causal variant is, by definition, a separate run for each question.
     """
+    graph.require_tokens()
     if mask not in ("causal", "set"):
         raise InputError(f"There is no mask called {mask!r}. Use 'causal' or 'set'.")
     if mask == "causal" and not graph.causal:

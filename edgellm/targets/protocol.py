@@ -15,6 +15,8 @@ MAX_REQUEST_DATA = 48  # 63 bytes on the wire; some USB bridges damage writes lo
 MAX_WIRE_BYTES = 256
 MAX_BUFFER_WORDS = 0xFFFF // 4  # offsets have 16 bits
 FLAG_QUIET = 0x01
+SENTENCE_HEADER_WORDS = 7
+MOST_STEERED_FIELDS = 32  # in one SENTENCE
 
 _HEADER = struct.Struct("<BBHBbH")
 _CRC_BYTES = 4
@@ -51,6 +53,7 @@ class Command(IntEnum):
     MISUSE = 28
     SELF_TEST = 29
     SCRAMBLE = 30
+    SENTENCE = 31
 
 
 class Encoding(IntEnum):
@@ -104,6 +107,11 @@ class TickUnit(IntEnum):
 def base_buffer_words(firmware_ram_bytes: int) -> int:
     """Half of a board's allowance for the firmware's RAM is the buffer for requests."""
     return min(firmware_ram_bytes // 8, MAX_BUFFER_WORDS)
+
+
+def sentence_words(context: int, n_steps: int) -> int:
+    """The most that SENTENCE takes or gives: a text one word too long, or one with its steering."""
+    return SENTENCE_HEADER_WORDS + max(5 * context + MOST_STEERED_FIELDS + 1, n_steps)
 
 
 @dataclass(frozen=True)

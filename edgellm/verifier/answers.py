@@ -21,6 +21,7 @@ from edgellm.simulator.sampling import Sampler
 from edgellm.targets.protocol import Command, Status
 from edgellm.verifier.answer_fields import Case, Word, all_facts, cases, string_words
 from edgellm.verifier.draws import FLAT, aim
+from edgellm.verifier.jobs import check_budget
 from edgellm.verifier.result import Differs
 from edgellm.verifier.run import Run
 from edgellm.verifier.sequence import SAMPLERS
@@ -46,6 +47,7 @@ def check_answers(run: Run) -> None:
         _check_every_value(run, device, grammar)
         if not run.quick:
             _check_callbacks(run, device, grammar)
+            _check_slices(run, device, grammar)
 
 
 def _compare_free_answer(run: Run, grammar: Grammar, sampler: Sampler) -> None:
@@ -168,6 +170,28 @@ def _check_callbacks(run: Run, device: Device, grammar: Grammar) -> None:
     run.restart(run.seeded_tokens(1))
     found, fields = calls.steered_answer(device, NO_SAMPLER, (), 1, _words_in(grammar), ())
     run.compare("answer", found, Outcome(Status.EMPTY, run.simulator.position, expected.tokens[:1]))
+
+
+def _check_slices(run: Run, device: Device, grammar: Grammar) -> None:
+    for sampler, budget in (Sampler(), 3001), (replace(FLAT, seed=1), 1):
+        run.restart(run.seeded_tokens(1))
+        try:
+            expected = generate_answer(grammar, run.simulator, sampler)
+        except InputError:
+            continue
+        fed = expected.tokens[: run.simulator.position - device.position]
+        if (found := calls.sliced_answer(device, sampler.fixed(), budget, fed)) is None:
+            run.not_covered.append("begin_answer: the firmware is too old. Export and flash again")
+            return
+        status, n_slices, fields = found
+        words = [word for _, word in _expected_words(expected, ())]
+        own = status, fields[:2] + fields[2 - len(words) :]
+        run.compare("begin_answer", own, (Status.OK.value, words))
+        run.compare_state("begin_answer")
+        if fed:
+            check_budget(run, device, n_slices, budget, min(len(fed), run.chunk))
+        if "an answer in slices" not in run.covered:
+            run.covered.append("an answer in slices")
 
 
 def _words_in(grammar: Grammar) -> int:

@@ -13,7 +13,7 @@ from edgellm.progress import SILENT, Progress
 from edgellm.session.contract import Session
 from edgellm.session.opener import check_identity
 from edgellm.targets.protocol import Info
-from edgellm.verifier import answers, draws, jobs, refusals, scores, sequence, text
+from edgellm.verifier import answers, draws, jobs, refusals, scores, sentences, sequence, text
 from edgellm.verifier.result import Differs, Verification
 from edgellm.verifier.run import Run
 
@@ -93,6 +93,11 @@ def _checks(run: Run) -> Iterator[tuple[str, Callable[[], None]]]:
         yield "sampling", partial(draws.check_sampling, run)
         yield "generate", partial(jobs.check_generate, run)
         yield "slices", partial(jobs.check_slices, run)
+    if run.graph.is_encoder:
+        yield "sentences", partial(sentences.check_sentences, run)
+        yield "slices", partial(sentences.check_sentence_slices, run)
+        yield "full context", partial(sentences.check_sentence_limits, run)
+        yield "answer", partial(sentences.check_every_outcome, run)
     yield "errors", partial(refusals.check_errors, run)
     if export.tokenizes:
         yield "tokenizer", partial(text.check_text, run)

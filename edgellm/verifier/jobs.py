@@ -119,7 +119,8 @@ def check_budget(run: Run, device: Device, n_slices: int, budget: int, n_rows: i
         run.graph.constants[op.weight].shape for op in run.graph.body if isinstance(op, Linear)
     ]
     piece = _LARGEST_TILE_ROWS * n_rows * max(columns + 32 for _, columns in matrices)
-    least = sum(rows * columns for rows, columns in matrices) // max(budget, piece)
+    work = sum(rows * columns for rows, columns in matrices)
+    least = work * (n_rows if run.graph.is_encoder else 1) // max(budget, piece)
     too_many = budget == UNLIMITED and n_slices > 1
     if device.info.backend == "cpu" and (n_slices < least or too_many):
         raise Differs(0, "step", f"With a budget of {budget:,}, a job took {n_slices:,} slices.")

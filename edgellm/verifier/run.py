@@ -1,6 +1,7 @@
 """What the checks share: a session and a simulator that are kept at the same point."""
 
 import random
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -69,6 +70,12 @@ class Run:
         finally:
             if isinstance(self.session, Device):
                 self.session.quiet_s = None
+
+    @contextmanager
+    def timed(self, n_tokens: int) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.token_s = max(self.token_s, (time.monotonic() - started) / max(n_tokens, 1))
 
     def restart(self, tokens: Sequence[int] = ()) -> None:
         session = self.session

@@ -1,7 +1,6 @@
 """Checks every logit of one long sequence: token by token, then as prefill."""
 
 import itertools
-import time
 from dataclasses import dataclass
 
 from edgellm.bundle import Export
@@ -63,11 +62,9 @@ def check_decode(run: Run, reference: Reference) -> None:
     run.restart()
     with run.progress.task("Comparing every logit", run.positions) as advance:
         for position, token in enumerate(reference.tokens):
-            started = time.monotonic()
-            with run.unobserved(1, position % 2 == 1):
+            with run.timed(1), run.unobserved(1, position % 2 == 1):
                 session.feed([token])
                 found = session.checksum()
-            run.token_s = max(run.token_s, time.monotonic() - started)
             if found != reference.checksums[position]:
                 raise _locate(run, reference.tokens[: position + 1])
             run.agreed += 1

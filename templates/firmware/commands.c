@@ -25,6 +25,9 @@ static const command_row rows[] = {
     {command_health, COMMAND_HEALTH, 0, 0},
     {command_check_weights, COMMAND_CHECK_WEIGHTS, 0, NEEDS_MODEL},
     {command_reset, COMMAND_RESET, 0, NEEDS_MODEL},
+#if MODEL_IS_ENCODER
+    {command_sentence, COMMAND_SENTENCE, 6, NEEDS_MODEL},
+#else
     {command_feed, COMMAND_FEED, 2, AT_POSITION},
     {command_sample, COMMAND_SAMPLE, 6, AT_POSITION},
     {command_checksum, COMMAND_CHECKSUM, 1, AT_POSITION},
@@ -34,6 +37,7 @@ static const command_row rows[] = {
     {command_profile, COMMAND_PROFILE, 2, AT_POSITION},
     {command_generate, COMMAND_GENERATE, 8, AT_POSITION},
     {command_sliced, COMMAND_SLICED, 5, AT_POSITION},
+#endif
     {command_misuse, COMMAND_MISUSE, 0, NEEDS_MODEL},
     {command_scramble, COMMAND_SCRAMBLE, 1, NEEDS_MODEL},
     {command_self_test, COMMAND_SELF_TEST, 1, NEEDS_MODEL},
@@ -44,10 +48,12 @@ static const command_row rows[] = {
     {command_decode, COMMAND_DECODE, 0, NEEDS_MODEL},
 #endif
 #if MODEL_HAS_SCHEMA
-    {command_answer, COMMAND_ANSWER, 6, AT_POSITION},
     {command_read_answer, COMMAND_READ_ANSWER, 1, NEEDS_MODEL},
-    {command_steered_answer, COMMAND_STEERED_ANSWER, 7, AT_POSITION},
     {command_read_fields, COMMAND_READ_FIELDS, 1, NEEDS_MODEL},
+#endif
+#if MODEL_HAS_SCHEMA && !MODEL_IS_ENCODER
+    {command_answer, COMMAND_ANSWER, 6, AT_POSITION},
+    {command_steered_answer, COMMAND_STEERED_ANSWER, 7, AT_POSITION},
 #endif
 #if MODEL_CONSTANT(SCORE_ROWS) > 0
     {command_score, COMMAND_SCORE, 3, NEEDS_MODEL},

@@ -43,6 +43,8 @@ MODEL(answer) *commands_answer(void); /* where the latest answer is kept */
 
 /* commands_jobs.c */
 command_handler command_generate, command_sliced, command_self_test;
+/* In place of a thread pool: uneven ranges, the last first. `user` counts the calls. */
+void command_run_backwards(void *user, edgellm_task task, void *job, uint32_t count);
 
 /* commands_misuse.c */
 command_handler command_misuse, command_scramble;
@@ -56,6 +58,9 @@ int command_packed(const uint32_t *words, uint32_t n_words, edgellm_packed *pack
 command_handler command_check_weights, command_reset, command_feed, command_sample,
     command_checksum, command_logits, command_logprobs;
 command_handler command_score, command_score_hidden, command_score_logprobs;
+
+/* commands_sentence.c */
+command_handler command_sentence;
 
 /* commands_steps.c */
 command_handler command_trace, command_profile;

@@ -8,7 +8,11 @@
 /* It can be larger than the buffer, so the host reads it in parts. */
 static struct {
     MODEL(answer) answer;
+#if MODEL_IS_ENCODER
+    uint32_t tokens[1]; /* it has none */
+#else
     uint32_t tokens[MODEL_CONSTANT(ANSWER_MAX_TOKENS)];
+#endif
     uint32_t n_tokens;
 } latest;
 
@@ -18,6 +22,8 @@ MODEL(answer) *commands_answer(void)
 {
     return &latest.answer;
 }
+
+#if !MODEL_IS_ENCODER
 
 static int keep_token(void *user, uint32_t token)
 {
@@ -70,6 +76,8 @@ int command_steered_answer(MODEL(context) *model, command_call *call)
     call->n_results = 3u;
     return EDGELLM_OK;
 }
+
+#endif
 
 /* A page of the words that answer_fields.h reports. */
 typedef struct {

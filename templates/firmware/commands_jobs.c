@@ -3,6 +3,18 @@
 #include "commands.h"
 #include "protocol.h"
 
+void command_run_backwards(void *user, edgellm_task task, void *job, uint32_t count)
+{
+    ++*(uint32_t *)user;
+    for (uint32_t size = 1; count > 0u; size = size % 3u + 1u) {
+        const uint32_t first = count > size ? count - size : 0u;
+        task(job, first, count);
+        count = first;
+    }
+}
+
+#if !MODEL_IS_ENCODER
+
 typedef struct {
     command_call *call;
     uint32_t halt_after; /* the callback stops at this token; 0 passes no callback */
@@ -31,17 +43,6 @@ int command_generate(MODEL(context) *model, command_call *call)
     return EDGELLM_OK;
 }
 
-/* In place of a thread pool: uneven ranges, the last first. */
-static void run_backwards(void *user, edgellm_task task, void *job, uint32_t count)
-{
-    ++*(uint32_t *)user;
-    for (uint32_t size = 1; count > 0u; size = size % 3u + 1u) {
-        const uint32_t first = count > size ? count - size : 0u;
-        task(job, first, count);
-        count = first;
-    }
-}
-
 static int begin_job(MODEL(context) *model, const command_call *call, edgellm_packed *packed,
     uint32_t *token)
 {
@@ -53,6 +54,12 @@ static int begin_job(MODEL(context) *model, const command_call *call, edgellm_pa
         const edgellm_sampler sampler = command_sampler(arguments);
         return MODEL(begin_sample)(model, command_sampler_or_null(&sampler), token);
     }
+#if MODEL_HAS_SCHEMA
+    if (call->words[3] == COMMAND_ANSWER && count >= 5u) {
+        const edgellm_sampler sampler = command_sampler(arguments);
+        return MODEL(begin_answer)(model, command_sampler_or_null(&sampler), commands_answer());
+    }
+#endif
 #if MODEL_CONSTANT(SCORE_ROWS) > 0
     if (call->words[3] == COMMAND_SCORE && command_packed(arguments, count, packed)) {
         return MODEL(begin_score)(model, packed);
@@ -72,7 +79,7 @@ int command_sliced(MODEL(context) *model, command_call *call)
     if (status != EDGELLM_OK) {
         return status;
     }
-    MODEL(set_parallel)(model, call->words[2] ? run_backwards : NULL, &n_splits);
+    MODEL(set_parallel)(model, call->words[2] ? command_run_backwards : NULL, &n_splits);
     do {
         status = MODEL(step)(model, call->words[1]);
         n_slices++;
@@ -85,16 +92,23 @@ int command_sliced(MODEL(context) *model, command_call *call)
     return status;
 }
 
-/* Its state is in the buffer, which served_model.h makes large enough. */
+#endif
+
 int command_self_test(MODEL(context) *model, command_call *call)
 {
-    MODEL(self_test_state) *state = (MODEL(self_test_state) *)(void *)call->words;
     const uint32_t budget = call->words[0];
     uint32_t n_slices = 0;
     int status;
+#if MODEL_IS_ENCODER
+    static MODEL(self_test_state) own; /* a test that ends leaves it ready for the next */
+    MODEL(self_test_state) *state = &own;
+#else
+    /* served_model.h makes the buffer large enough. */
+    MODEL(self_test_state) *state = (MODEL(self_test_state) *)(void *)call->words;
     for (uint32_t i = 0; i < sizeof *state / sizeof *call->words; i++) {
         call->words[i] = 0u;
     }
+#endif
     do {
         status = MODEL(self_test)(model, state, budget);
         n_slices++;

@@ -6,7 +6,9 @@
 #define EXPECT(code, call) \
     if ((call) != EDGELLM_##code) return __LINE__
 
+#if !MODEL_IS_ENCODER
 static const uint32_t any_token = 0;
+#endif
 
 static uint32_t misuse_memory(MODEL(context) *model)
 {
@@ -53,15 +55,24 @@ static uint32_t misuse_pointers(MODEL(context) *model)
     EXPECT(ERROR_ARGUMENT, MODEL(step)(NULL, 1));
     EXPECT(ERROR_ARGUMENT, MODEL(set_observer)(NULL, NULL, NULL));
     EXPECT(ERROR_ARGUMENT, MODEL(set_parallel)(NULL, NULL, NULL));
+    EXPECT(ERROR_ARGUMENT, MODEL(checksum)(model, NULL));
+    EXPECT(OK, (int)(MODEL(position)(NULL) | MODEL(trace)(NULL) | MODEL(trace)(model)));
+    EXPECT(OK, MODEL(step)(model, 1));
+#if MODEL_IS_ENCODER
+    EXPECT(ERROR_EMPTY, MODEL(checksum)(model, &word));
+    EXPECT(OK, MODEL(threshold)(NULL) || MODEL(scores)(NULL, 0) || MODEL(scores)(model, 0));
+    EXPECT(ERROR_ARGUMENT, MODEL(answer_json)(model, commands_answer(), NULL, NULL));
+#else
     EXPECT(ERROR_ARGUMENT, MODEL(sample)(NULL, NULL, &word));
     EXPECT(ERROR_ARGUMENT, MODEL(sample)(model, NULL, NULL));
-    EXPECT(ERROR_ARGUMENT, MODEL(checksum)(model, NULL));
     EXPECT(ERROR_ARGUMENT, MODEL(logits)(model, 0, 1, NULL));
-    EXPECT(OK, (int)(MODEL(position)(NULL) | MODEL(trace)(NULL) | MODEL(trace)(model)));
-    EXPECT(OK, MODEL(step)(model, 1) | MODEL(is_stop)(UINT32_MAX));
-#if MODEL_HAS_TEXT
+    EXPECT(OK, MODEL(is_stop)(UINT32_MAX));
+#endif
+#if MODEL_TAKES_TEXT
     EXPECT(ERROR_ARGUMENT, MODEL(feed_text)(NULL, "", 0));
     EXPECT(ERROR_ARGUMENT, MODEL(feed_text)(model, NULL, 1));
+#endif
+#if MODEL_HAS_TEXT
     EXPECT(ERROR_ARGUMENT, MODEL(encode)(model, "a", 1, 0, NULL, 1));
     EXPECT(ERROR_ARGUMENT, MODEL(decode)(model, &any_token, 1, NULL, NULL));
 #endif
@@ -71,7 +82,7 @@ static uint32_t misuse_pointers(MODEL(context) *model)
 #if MODEL_CONSTANT(SCORE_ROWS) > 0
     EXPECT(ERROR_ARGUMENT, MODEL(score)(model, NULL));
     EXPECT(ERROR_ARGUMENT, MODEL(score_hidden)(model, 0, NULL, NULL));
-#else
+#elif !MODEL_IS_ENCODER
     EXPECT(ERROR_UNSUPPORTED, MODEL(score)(model, NULL));
     EXPECT(ERROR_UNSUPPORTED, MODEL(score_hidden)(model, 0, NULL, NULL));
     EXPECT(ERROR_UNSUPPORTED, MODEL(score_logprobs)(model, 0, NULL, 0, NULL));
@@ -92,6 +103,43 @@ static void call_back_in(void *user, uint32_t step)
     inside->n_refused += MODEL(step)(inside->model, 1) == EDGELLM_ERROR_BUSY &&
                          MODEL(reset)(inside->model) == EDGELLM_ERROR_BUSY;
 }
+
+#if MODEL_IS_ENCODER
+
+static int stop_at_once(void *calls, const char *text, size_t size)
+{
+    (void)text, (void)size;
+    return (int)++*(uint32_t *)calls;
+}
+
+static uint32_t misuse_jobs(MODEL(context) *model)
+{
+    MODEL(answer) *answer = commands_answer();
+    intruder inside = {model, 0, 0};
+    uint32_t n_pieces = 0;
+    EXPECT(ERROR_EMPTY, MODEL(generate_answer)(model, NULL, answer, NULL, NULL));
+    EXPECT(OK, MODEL(feed_text)(model, "a", 1) - 1);
+    EXPECT(ERROR_EMPTY, MODEL(answer_json)(model, answer, stop_at_once, &n_pieces));
+    answer->accepted = true;
+    EXPECT(OK, MODEL(begin_answer)(model, NULL, answer) | answer->accepted);
+    EXPECT(ERROR_BUSY, MODEL(feed_text)(model, "a", 1));
+    EXPECT(ERROR_BUSY, MODEL(begin_answer)(model, NULL, answer));
+    for (uint32_t i = 0; i < sizeof(void *); i++) {
+        model->arenas[0][i] = 0; /* as another model in the same scratch would */
+    }
+    EXPECT(ERROR_SCRATCH, MODEL(step)(model, 1));
+    EXPECT(OK, MODEL(reset)(model) | (MODEL(feed_text)(model, "a", 1) - 1));
+    EXPECT(OK, MODEL(set_observer)(model, call_back_in, &inside));
+    const int status = MODEL(generate_answer)(model, NULL, answer, NULL, NULL);
+    MODEL(set_observer)(model, NULL, NULL);
+    EXPECT(OK, status || !inside.n_calls || inside.n_refused != inside.n_calls);
+    EXPECT(OK, MODEL(answer_json)(model, answer, stop_at_once, &n_pieces) || n_pieces != 1u);
+    /* Text after an answer is a new sentence. */
+    EXPECT(OK, MODEL(feed_text)(model, " b", 2) != 1 || MODEL(position)(model) != 1u);
+    return 0;
+}
+
+#else
 
 static uint32_t misuse_jobs(MODEL(context) *model)
 {
@@ -116,6 +164,8 @@ static uint32_t misuse_jobs(MODEL(context) *model)
     EXPECT(ERROR_ARGUMENT, MODEL(logprobs)(model, &any_token, 1, NULL));
     return 0;
 }
+
+#endif
 
 int command_misuse(MODEL(context) *model, command_call *call)
 {

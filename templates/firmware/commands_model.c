@@ -15,6 +15,8 @@ int command_reset(MODEL(context) *model, command_call *call)
     return MODEL(reset)(model);
 }
 
+#if !MODEL_IS_ENCODER
+
 int command_feed(MODEL(context) *model, command_call *call)
 {
     return MODEL(feed)(model, call->words + 1, call->n_arguments - 1u);
@@ -84,6 +86,7 @@ int command_logprobs(MODEL(context) *model, command_call *call)
     return MODEL(logprobs)(model, tokens, call->n_results, (int32_t *)call->words);
 }
 
+#endif
 #if MODEL_CONSTANT(SCORE_ROWS) > 0
 
 int command_packed(const uint32_t *words, uint32_t n_words, edgellm_packed *packed)

@@ -4,6 +4,8 @@
 #include "port.h"
 #include "server.h"
 
+#if !MODEL_IS_ENCODER
+
 typedef struct {
     MODEL(context) *model;
     uint32_t *steps;
@@ -60,3 +62,5 @@ int command_profile(MODEL(context) *model, command_call *call)
     MODEL(set_observer)(model, NULL, NULL);
     return status;
 }
+
+#endif

@@ -125,14 +125,14 @@ void server_receive(uint8_t byte)
 {
     frame_view frame;
     const frame_header *request = &frame.header;
-#if MODEL_HAS_TEXT && !defined(SERVER_IN_APPLICATION)
+#if MODEL_TAKES_TEXT && !defined(SERVER_IN_APPLICATION)
     byte = terminal_receive(byte);
 #endif
     /* The device's own frames come back from a host that echoes. */
     if (!frame_read(&reader, byte, &frame) || request->kind >= KIND_REPLY) {
         return;
     }
-#if MODEL_HAS_TEXT && !defined(SERVER_IN_APPLICATION)
+#if MODEL_TAKES_TEXT && !defined(SERVER_IN_APPLICATION)
     terminal_after_frame();
 #endif
     if (request->session == 0u

@@ -8,7 +8,7 @@
 #include "port.h"
 #include "server.h"
 
-#if MODEL_HAS_TEXT
+#if MODEL_TAKES_TEXT
 
 #ifndef TERMINAL_MAX_TOKENS
 #define TERMINAL_MAX_TOKENS 256u
@@ -57,6 +57,15 @@ static void show(const char *text, size_t size)
 
 #if MODEL_HAS_SCHEMA
 
+#if MODEL_IS_ENCODER
+static int show_piece(void *user, const char *text, size_t size)
+{
+    (void)user;
+    show(text, size);
+    return 0;
+}
+#endif
+
 /* An answer to a schema is short, and each line is a request of its own. */
 static int reply(MODEL(context) *model)
 {
@@ -66,11 +75,18 @@ static int reply(MODEL(context) *model)
         const uint32_t percent = result->confidence * 100u / EDGELLM_ONE;
         const char digits[] = {(char)('0' + percent / 100u), '.', (char)('0' + percent / 10u % 10u),
             (char)('0' + percent % 10u)};
+#if MODEL_IS_ENCODER
+        if (!result->accepted) {
+            SAY("Not accepted: ");
+        }
+        MODEL(answer_json)(model, result, show_piece, NULL);
+#else
         size_t size = 0;
         while (size < sizeof result->json && result->json[size] != 0) {
             size++;
         }
         show(result->json, size);
+#endif
         SAY("\nConfidence: ");
         show(digits, sizeof digits);
     }
@@ -128,7 +144,7 @@ static void answer(void)
 {
     MODEL(context) *model = commands_model();
     int status;
-    if (MODEL(text_tokens)(model) == NULL) {
+    if (model->weights == NULL) {
         SAY("[the model did not start; `edgellm verify` says why]");
         return;
     }

@@ -23,10 +23,14 @@ CONTEXT = 80  # of every case: two whole blocks of keys and part of a third
 
 
 def random_model(spec, seed=0):
+    return Model(spec, random_tensors(tensor_shapes(spec), seed))
+
+
+def random_tensors(shapes, seed):
     """Weights large enough that every feature moves the logits."""
     rng = np.random.default_rng(seed)
     tensors = {}
-    for name, shape in tensor_shapes(spec).items():
+    for name, shape in shapes.items():
         if name.endswith(".mask"):
             values = np.where(rng.random(shape) < 0.2, -np.inf, rng.normal(0, 1, shape))
             values[5] = -np.inf  # a row with no key at all
@@ -39,7 +43,7 @@ def random_model(spec, seed=0):
         else:
             values = rng.normal(name.endswith("norm.weight"), 0.2, shape)
         tensors[name] = values.astype(np.float32)
-    return Model(spec, tensors)
+    return tensors
 
 
 def with_tensors(model, changes):

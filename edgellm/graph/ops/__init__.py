@@ -5,6 +5,7 @@ from edgellm.graph.ops.attention import Attention
 from edgellm.graph.ops.base import Op, Rows, State, View
 from edgellm.graph.ops.cache import CacheReader, CacheType, Store
 from edgellm.graph.ops.conv import ShortConv
+from edgellm.graph.ops.encoder import EmbedSum, Neighbours, Pool
 from edgellm.graph.ops.gate import Gate
 from edgellm.graph.ops.indexer import Indexer
 from edgellm.graph.ops.linear import Embed, Head, Linear, Quantize
@@ -17,13 +18,16 @@ __all__ = [
     "CacheReader",
     "CacheType",
     "Embed",
+    "EmbedSum",
     "Gate",
     "Head",
     "Indexer",
     "Join",
     "Linear",
+    "Neighbours",
     "Norm",
     "Op",
+    "Pool",
     "Quantize",
     "Rope",
     "Rows",

@@ -30,6 +30,7 @@ class Rows:
     tokens: Ints  # [rows], or [batch, rows] in a float run
     first: int  # the position of row 0
     parts: Ints | None = None  # under the set mask: 0 for a state row, else its question's number
+    features: Ints | None = None  # for an encoder: `tokens`, with one more axis for a word's ids
 
     @property
     def end(self) -> int:

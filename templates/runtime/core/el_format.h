@@ -29,6 +29,12 @@ static inline uint32_t el_group_bytes(uint32_t format)
     return el_value_bytes(format) + el_has_sub_scales(format);
 }
 
+/* Within a group of a tile, value (r, c) has the index rows[r] + columns[c]. */
+typedef struct {
+    const uint16_t *rows, *columns;
+    uint32_t tile_rows;
+} el_tile_order;
+
 /* A value of a tile's group. int4 values are stored plus 8, the first in the low nibble. */
 static inline int32_t el_stored_value(uint32_t format, const uint8_t *group, uint32_t index)
 {

@@ -28,6 +28,7 @@ EL_STATIC_ASSERT(build_without_fpack_struct, sizeof(el_padded) == 8u);
 
 #define EL_GROUP 32u           /* columns that share a sub-scale and a multiplier */
 #define EL_NO_EXPONENT (-1000) /* the exponent of a row of zeros */
+#define EL_LOG2_E 3098164009u  /* times 2^31 */
 
 static inline int32_t el_max(int32_t a, int32_t b)
 {

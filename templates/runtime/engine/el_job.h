@@ -31,6 +31,7 @@ struct el_job {
     const el_sink *sink;         /* the head: who gets the logits, and of which ids */
     uint32_t first_id, end_id, next_id;
     uint32_t penalty;            /* for repetition; 0 is none */
+    int result;                  /* what step returns at its end */
 };
 
 /* Marks what a GPU takes over, in an export for a board that has one. See el_offload.h. */
@@ -105,6 +106,7 @@ static el_job *el_open_job(el_context *ctx, int (*advance)(el_context *, el_job 
     job->steps = el_steps;
     job->step = step;
     job->unit = 0;
+    job->result = EDGELLM_OK;
     ctx->busy = EL_OPEN;
     el_claim_scratch(ctx);
     return job;
@@ -216,6 +218,9 @@ int EL_API(step)(el_context *ctx, uint32_t budget)
             return EDGELLM_ERROR_SCRATCH;
         }
         ctx->busy = ended ? EL_IDLE : EL_OPEN;
+        if (job->result) {
+            return job->result;
+        }
     }
     return EL_GPU_FAILED(ctx) ? EDGELLM_ERROR_GPU : ctx->busy ? EDGELLM_PENDING : EDGELLM_OK;
 }

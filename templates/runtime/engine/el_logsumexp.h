@@ -10,7 +10,6 @@
 #include "el_math.h"
 
 #define EL_DEPTH 28
-#define EL_LOG2_E 3098164009u /* times 2^31 */
 
 typedef struct {
     uint64_t sums[32]; /* a ring, by bucket */

@@ -5,67 +5,82 @@
 
 #include "el_choose.h"
 #include "el_json.h"
+#include "el_probability.h"
 
 #include EL_ANSWER_READER /* el_read_answer, generated from the schema */
 
 #define EL_UNFED_TOKENS 16u
 
-/* Tokens wait here until a choice needs the model, so forced text runs as prefill. */
+/* An answer on its way. It takes many jobs, so it lives in the state arena. */
 typedef struct {
-    uint32_t ids[EL_UNFED_TOKENS];
-    uint32_t count;
-} el_unfed;
+    el_choice choice;
+    int (*advance)(el_context *ctx, el_job *job); /* in slices: that of the job under way */
+    EL_API(answer) *answer;
+    const edgellm_sampler *sampler;
+    edgellm_token_callback callback;
+    void *user;
+    edgellm_sampler own_sampler;
+    uint32_t has_chosen, n_tokens, size;
+    /* Tokens wait here until a choice needs the model, so forced text runs as prefill. */
+    uint32_t n_unfed, unfed[EL_UNFED_TOKENS];
+    el_spot spot;
+} el_draft;
 
-static int el_catch_up(el_context *ctx, el_unfed *unfed)
+EL_STATIC_ASSERT(the_draft_fits, sizeof(el_draft) <= EL_SCHEMA_STATE_BYTES);
+
+static inline el_draft *el_draft_of(const el_context *ctx)
 {
-    const uint32_t count = unfed->count;
-    unfed->count = 0;
-    return EL_API(feed)(ctx, unfed->ids, count);
+    const el_address at = EL_SCHEMA_STATE_AT;
+    return (el_draft *)(void *)(ctx->arenas[(at & 15u) - EL_SCRATCH] + (at & ~15u));
 }
 
-/* Writes the JSON and its log-probability. Returns how many tokens it has, or a negative code. */
-static int el_write_json(el_context *ctx, const edgellm_sampler *sampler, EL_API(answer) *answer,
-    edgellm_token_callback callback, void *user)
+static int el_advance_own_choice(el_context *ctx, el_job *job)
+{
+    return el_advance_choice(ctx, job, &el_draft_of(ctx)->choice);
+}
+
+/* Writes JSON until that needs the model. Then it has begun a job, and returns EDGELLM_PENDING. */
+static int el_write_json(el_context *ctx, el_draft *draft)
 {
     const el_grammar *grammar = (const el_grammar *)(const void *)(ctx->weights + EL_SCHEMA_AT);
-    el_spot spot = el_spot_at(0);
-    el_unfed unfed;
-    char *out = answer->json;
-    int count = 0;
-    for (unfed.count = 0; !el_is_over(grammar, &spot); count++) {
-        el_token token = el_forced_token(grammar, &spot);
-        if (unfed.count == EL_UNFED_TOKENS && !el_has_choice_left(grammar, &spot)) {
-            unfed.count = 0;
+    EL_API(answer) *answer = draft->answer;
+    for (; !el_is_over(grammar, &draft->spot); draft->has_chosen = 0, draft->n_tokens++) {
+        el_token token = draft->has_chosen
+                             ? el_find_token(&draft->choice.options, draft->choice.id)
+                             : el_forced_token(grammar, &draft->spot);
+        if (draft->n_unfed == EL_UNFED_TOKENS && !el_has_choice_left(grammar, &draft->spot)) {
+            draft->n_unfed = 0;
         }
-        if (!token || unfed.count == EL_UNFED_TOKENS) {
-            const int status = el_catch_up(ctx, &unfed);
-            if (status) {
-                return status;
-            }
+        if (draft->n_unfed && (!token || draft->n_unfed == EL_UNFED_TOKENS)) {
+            const int status = EL_API(begin_feed)(ctx, draft->unfed, draft->n_unfed);
+            draft->n_unfed = 0;
+            return status ? status : EDGELLM_PENDING;
         }
         if (!token) {
-            int32_t logprob;
-            token = el_choose(ctx, sampler, el_options_at(grammar, &spot), &logprob);
-            EL_IF_GPU(ctx, if (ctx->gpu->failure) return EDGELLM_ERROR_GPU);
-            if (!token) {
-                return EDGELLM_ERROR_SCRATCH;
-            }
+            const el_options options = el_options_at(grammar, &draft->spot);
+            const int status = el_begin_choice(ctx, draft->sampler, options, &draft->choice);
+            el_job_of(ctx)->advance = el_advance_own_choice;
+            draft->has_chosen = 1;
+            return status ? status : EDGELLM_PENDING;
+        }
+        if (draft->has_chosen) {
+            const int32_t logprob = draft->choice.logprob;
             answer->logprob = el_max(answer->logprob, -INT32_MAX - logprob) + logprob;
         }
         if (el_token_kind(token) == EL_TOKEN_STOP) {
             break;
         }
-        if (callback && callback(user, el_token_id(token))) {
+        if (draft->callback && draft->callback(draft->user, el_token_id(token))) {
             return EDGELLM_ERROR_EMPTY;
         }
-        unfed.ids[unfed.count++] = el_token_id(token);
-        el_walk(grammar, &spot, el_token_text(token), el_token_size(token));
+        draft->unfed[draft->n_unfed++] = el_token_id(token);
+        el_walk(grammar, &draft->spot, el_token_text(token), el_token_size(token));
         for (uint32_t i = 0; i < el_token_size(token); i++) {
-            *out++ = (char)el_token_text(token)[i];
+            answer->json[draft->size++] = (char)el_token_text(token)[i];
         }
     }
     el_read_answer(grammar, answer);
-    return count;
+    return EDGELLM_OK;
 }
 
 static void el_clear_answer(EL_API(answer) *answer)
@@ -75,29 +90,80 @@ static void el_clear_answer(EL_API(answer) *answer)
     }
 }
 
-static uint32_t el_probability(const el_context *ctx, int32_t logprob)
+static int el_open_draft(el_context *ctx, const edgellm_sampler *sampler, EL_API(answer) *answer)
 {
-    const int16_t *exp2 = (const int16_t *)(const void *)(ctx->weights + el_head.exp2);
-    const uint32_t nats = el_least((uint32_t)-logprob, 16u * EDGELLM_ONE);
-    const uint32_t bits = (uint32_t)(((uint64_t)nats * EL_LOG2_E) >> 31);
-    return (uint32_t)el_lookup(exp2, bits & 65535u) << 1 >> (bits >> 16);
+    const int status = answer && el_is_sampler(sampler) ? el_check_fed(ctx) : EDGELLM_ERROR_ARGUMENT;
+    if (!status) {
+        el_draft *draft = el_draft_of(ctx);
+        el_clear_answer(answer);
+        draft->advance = NULL;
+        draft->answer = answer;
+        draft->sampler = sampler;
+        draft->callback = NULL;
+        draft->has_chosen = draft->n_tokens = draft->size = draft->n_unfed = 0;
+        draft->spot = el_spot_at(0);
+    }
+    return status;
 }
 
-int EL_API(generate_answer)(el_context *ctx, const edgellm_sampler *sampler,
-    EL_API(answer) *answer, edgellm_token_callback callback, void *user)
+static int el_close_draft(const el_context *ctx, EL_API(answer) *answer, int status)
 {
-    int result = answer && el_is_sampler(sampler) ? el_check_fed(ctx) : EDGELLM_ERROR_ARGUMENT;
-    if (result < 0) {
-        return result;
-    }
-    el_clear_answer(answer);
-    result = el_write_json(ctx, sampler, answer, callback, user);
-    if (result < 0) {
+    if (status < 0) {
         el_clear_answer(answer);
         answer->logprob = -INT32_MAX;
     }
-    answer->confidence = el_probability(ctx, answer->logprob);
-    return result;
+    answer->confidence = el_probability(ctx, (uint32_t)-answer->logprob);
+    return status;
+}
+
+/* The context is idle between its jobs, so the callback may use it. */
+int EL_API(generate_answer)(el_context *ctx, const edgellm_sampler *sampler,
+    EL_API(answer) *answer, edgellm_token_callback callback, void *user)
+{
+    int status = el_open_draft(ctx, sampler, answer);
+    if (status) {
+        return status;
+    }
+    el_draft *draft = el_draft_of(ctx);
+    draft->callback = callback;
+    draft->user = user;
+    while (!status && (status = el_write_json(ctx, draft)) == EDGELLM_PENDING) {
+        status = EL_API(step)(ctx, EL_UNLIMITED);
+    }
+    return el_close_draft(ctx, answer, status) ? status : (int)draft->n_tokens;
+}
+
+/* One job that runs all of an answer's jobs in turn. */
+static int el_advance_answer(el_context *ctx, el_job *job)
+{
+    el_draft *draft = el_draft_of(ctx);
+    int status = EDGELLM_PENDING;
+    while (status == EDGELLM_PENDING) {
+        if (draft->advance && !draft->advance(ctx, job)) {
+            return 0;
+        }
+        ctx->busy = EL_IDLE;
+        status = EL_GPU_FAILED(ctx) ? EDGELLM_ERROR_GPU : el_write_json(ctx, draft);
+        ctx->busy = EL_RUNNING;
+        draft->advance = job->advance;
+        job->advance = el_advance_answer;
+    }
+    job->result = el_close_draft(ctx, draft->answer, status);
+    return 1;
+}
+
+int EL_API(begin_answer)(el_context *ctx, const edgellm_sampler *sampler, EL_API(answer) *answer)
+{
+    const int status = el_open_draft(ctx, sampler, answer);
+    if (!status) {
+        el_draft *draft = el_draft_of(ctx);
+        if (sampler) {
+            draft->own_sampler = *sampler;
+            draft->sampler = &draft->own_sampler;
+        }
+        el_open_job(ctx, el_advance_answer, 0);
+    }
+    return status;
 }
 
 #endif

@@ -6,68 +6,81 @@
 #include "el_matcher.h"
 #include "el_sample.h"
 
-/* The ids whose logits are in the head's segment. */
+/* A choice, as far as it has got. */
 typedef struct {
-    uint32_t first, count;
-} el_window;
+    el_options options, left; /* all of them, and those that this pass has yet to offer */
+    el_lse_buckets share;     /* of the allowed and the stop tokens */
+    uint32_t first, count;    /* the ids whose logits are in the head's segment */
+    uint32_t is_first_pass, id;
+    /* The log of the chosen token's share: a model that would rather say nothing is not confident. */
+    int32_t logprob;
+} el_choice;
 
-/* The logit of `id`. If it must be computed, so are up to `tiles` tiles from its own. */
-static int32_t el_logit_of(const el_context *ctx, el_job *job, el_window *window, uint32_t id,
-    uint32_t tiles)
+/* Brings the logit of `id` into the segment, unless the budget is spent. */
+static int el_reach_logit(const el_context *ctx, el_job *job, el_choice *choice, uint32_t id)
 {
-    const uint32_t rows = el_head.matrix.kernel->tile_rows;
-    if (id - window->first >= window->count) {
-        job->next_id = window->first = id - id % rows;
-        tiles = el_least(tiles, (EL_VOCAB_SIZE - window->first + rows - 1u) / rows);
-        window->count = tiles * rows;
+    const uint32_t rows = el_head.matrix.kernel->tile_rows, first = id - id % rows;
+    if (id - choice->first < choice->count) {
+        return 1;
+    }
+    /* Inside a string nearly every token is allowed, so whole segments waste nothing. */
+    const uint32_t wanted = choice->options.in_text ? el_head.segment : 1u;
+    const uint32_t tiles = el_afford(job, (uint64_t)rows * EL_HIDDEN_SIZE,
+        el_least(wanted, (EL_VOCAB_SIZE - first + rows - 1u) / rows));
+    if (tiles) {
+        job->next_id = choice->first = first;
+        choice->count = tiles * rows;
         el_fill_segment(ctx, job, tiles);
     }
-    return el_segment(job)[id - window->first];
+    return tiles != 0u;
 }
 
-/* Gives the sampler the allowed tokens. `share` counts them and the stop tokens, unless null. */
-static void el_offer(const el_context *ctx, el_job *job, el_options options, el_lse_buckets *share)
+/* Gives the sampler the allowed tokens. Returns nonzero if the budget covered them. */
+static int el_offer(const el_context *ctx, el_job *job, el_choice *choice)
 {
-    /* Inside a string nearly every token is allowed, so whole segments waste nothing. */
-    const uint32_t tiles = options.in_text ? el_head.segment : 1u;
-    el_window window = {0, 0};
-    for (el_token token; job->end_id && (token = el_next_option(&options)) != NULL;) {
-        int32_t logit = el_logit_of(ctx, job, &window, el_token_id(token), tiles);
-        if (share) {
-            el_count_logit(share, logit);
+    for (el_token token; job->end_id && (token = el_next_option(&choice->left)) != NULL;) {
+        const uint32_t id = el_token_id(token);
+        if (!el_reach_logit(ctx, job, choice, id)) {
+            choice->left.next = token;
+            return 0;
         }
-        if (el_token_kind(token) != EL_TOKEN_STOP || options.may_end) {
-            job->sink->take(job, el_token_id(token), 1, &logit);
+        int32_t logit = el_segment(job)[id - choice->first];
+        if (choice->is_first_pass) {
+            el_count_logit(&choice->share, logit);
+        }
+        if (el_token_kind(token) != EL_TOKEN_STOP || choice->options.may_end) {
+            job->sink->take(job, id, 1, &logit);
         }
     }
+    return 1;
 }
 
-/* The context is idle and fed, and the sampler is valid. Also gives the log of the token's share
- * among the allowed and the stop tokens: a model that would rather say nothing is not confident.
- * Null means that the job lost its scratch, or its GPU. */
-static el_token el_choose(el_context *ctx, const edgellm_sampler *sampler, el_options options,
-    int32_t *logprob)
+static int el_advance_choice(el_context *ctx, el_job *job, el_choice *choice)
 {
-    el_job *job = el_job_of(ctx);
-    el_lse_buckets share;
-    uint32_t id = 0;
-    EL_API(begin_sample)(ctx, sampler, &id);
-    job->budget = EL_UNLIMITED;
-    ctx->busy = EL_RUNNING;
     if (!el_run_steps(ctx, job, EL_BODY_STEPS + 1u)) { /* the head's Quantize */
-        ctx->busy = EL_OPEN;
-        return NULL;
+        return 0;
     }
-    el_open_buckets(&share, el_constant(&job->pass, el_head.exp2), EDGELLM_ONE);
-    el_offer(ctx, job, options, &share);
-    while (job->sink->done(job)) {
-        el_offer(ctx, job, options, NULL);
-    }
-    *logprob =
-        el_log_share(&share, ((const el_sample_state *)el_reduction_state(job))->best[0].logit);
-    el_observe(ctx, job->step); /* nothing in the scratch is needed any more */
-    ctx->busy = EL_IDLE;
-    return el_find_token(&options, id);
+    do {
+        if (!el_offer(ctx, job, choice)) {
+            return 0;
+        }
+        choice->left = choice->options;
+        choice->is_first_pass = choice->count = 0;
+    } while (job->sink->done(job));
+    const el_sample_state *sampled = (const el_sample_state *)el_reduction_state(job);
+    choice->logprob = el_log_share(&choice->share, sampled->best[0].logit);
+    return el_observe(ctx, job->step);
+}
+
+/* Begins a job of sampling, which the caller must advance with el_advance_choice. */
+static int el_begin_choice(el_context *ctx, const edgellm_sampler *sampler, el_options options,
+    el_choice *choice)
+{
+    choice->options = choice->left = options;
+    choice->first = choice->count = 0;
+    choice->is_first_pass = 1;
+    el_open_buckets(&choice->share, ctx->weights + el_head.exp2, EDGELLM_ONE);
+    return EL_API(begin_sample)(ctx, sampler, &choice->id);
 }
 
 #endif

@@ -6,12 +6,6 @@
 #include "el_format.h"
 #include "el_step.h"
 
-/* Within a group of a tile, value (r, c) has the index rows[r] + columns[c]. */
-typedef struct {
-    const uint16_t *rows, *columns;
-    uint32_t tile_rows;
-} el_tile_order;
-
 typedef struct {
     el_output out;
     el_address matrix;

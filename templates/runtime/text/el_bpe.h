@@ -9,6 +9,7 @@
 #ifndef EL_BPE_H
 #define EL_BPE_H
 
+#include "el_text_tables.h"
 #include "el_utf8.h"
 
 EL_BEGIN_COMPACT

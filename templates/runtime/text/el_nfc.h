@@ -9,6 +9,7 @@
 #ifndef EL_NFC_H
 #define EL_NFC_H
 
+#include "el_text_tables.h"
 #include "el_utf8.h"
 
 EL_BEGIN_COMPACT

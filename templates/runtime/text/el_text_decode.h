@@ -7,6 +7,7 @@
 #ifndef EL_TEXT_DECODE_H
 #define EL_TEXT_DECODE_H
 
+#include "el_text_tables.h"
 #include "el_utf8.h"
 
 EL_BEGIN_COMPACT

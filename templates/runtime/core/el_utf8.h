@@ -3,7 +3,9 @@
 #ifndef EL_UTF8_H
 #define EL_UTF8_H
 
-#include "el_text_tables.h"
+#include <stdint.h>
+
+#include "el_compact.h"
 
 EL_BEGIN_COMPACT
 
@@ -74,7 +76,7 @@ static uint32_t el_utf8_read(const uint8_t *bytes, uint32_t *at)
 }
 
 /* Writes one character, and returns its size. */
-static uint32_t el_utf8_write(uint8_t *bytes, uint32_t character)
+static inline uint32_t el_utf8_write(uint8_t *bytes, uint32_t character)
 {
     uint32_t size = character < 0x80 ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
     uint32_t i;
