@@ -30,11 +30,13 @@ def _everywhere(cpu: Cpu, family: Family, version: int) -> Iterator[Case]:
         "-O0 -g -fno-omit-frame-pointer -fstack-protector-all -finstrument-functions",
         "-funsigned-char -fshort-enums",
     )
-    yield _case("profiled", "-Og --coverage -fsigned-char -fno-short-enums", "-pg" * (gcc or bare))
+    profiler = "-pg" if bare else "-pg -no-pie" * gcc
+    yield _case("profiled", "-Og --coverage -fsigned-char -fno-short-enums", profiler)
     yield _case(
         "sanitized",
         "-O1 -fPIC -fstack-protector-strong -fsanitize=undefined",
         "-fsanitize-undefined-trap-on-error" if gcc else "-fsanitize-trap=undefined",
+        "-fno-sanitize=signed-integer-overflow" * _needs_compiler_rt(family, version),
     )
     yield _case(
         "partitioned",
@@ -57,6 +59,11 @@ def _everywhere(cpu: Cpu, family: Family, version: int) -> Iterator[Case]:
         yield _case("big-endian", "-O0 -mbig-endian -ffreestanding", refusal="without -mbig-endian")
 
 
+def _needs_compiler_rt(family: Family, version: int) -> bool:
+    """To check a 64-bit product for overflow. Programs here are linked with libgcc."""
+    return family == "clang" and version < 14
+
+
 def _fpu(cpu: Cpu) -> bool:
     return "-mfloat-abi=hard" in cpu.gcc_flags
 
@@ -74,7 +81,8 @@ def _cortex_m(cpu: Cpu, family: Family, version: int) -> Iterator[Case]:
         yield _case("execute-only", "-Os -mpure-code -mno-unaligned-access")
     yield _case("in-ram", "-Os -flto -ffunction-sections -mlong-calls -DEL_CODE_IN_RAM")
     smallest = "-Oz" if version >= 12 else "-Os"
-    yield _case("unwound", smallest, "-funwind-tables -fexceptions -fno-inline -ffast-math -ftrapv")
+    traps = "-ftrapv" * (not _needs_compiler_rt(family, version))
+    yield _case("unwound", smallest, "-funwind-tables -fexceptions -fno-inline -ffast-math", traps)
     if not gcc and version >= 22:
         icall = "-O1 -flto -fvisibility=hidden -fsanitize=cfi-icall -fno-sanitize-ignorelist"
         yield _case("cfi", icall, refusal="without -fsanitize=cfi-icall" * tuned)
