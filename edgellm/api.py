@@ -48,6 +48,7 @@ class Settings(TypedDict, total=False):
     packages: Sequence[Literal["arduino", "platformio", "zephyr"]]
     score_rows: int
     chunk: int
+    steering: bool
     portable: bool
     reserve_ram_bytes: int
     reserve_flash_bytes: int

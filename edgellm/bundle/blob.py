@@ -3,7 +3,8 @@
 import hashlib
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -33,16 +34,38 @@ def identity(blob: Bytes) -> dict[str, int | str]:
 
 
 def read(path: Path, expected: Mapping[str, int | str]) -> Bytes:
-    try:
+    with _reading(path):
         blob = np.fromfile(path, np.uint8)
+    _compare(path, expected, blob[: HEADER.size], len(blob), zlib.crc32(blob[HEADER.size :].data))
+    return blob
+
+
+def check(path: Path, expected: Mapping[str, int | str]) -> None:
+    """What `read` checks, a piece at a time."""
+    with _reading(path), path.open("rb") as file:
+        header, crc = np.frombuffer(file.read(HEADER.size), np.uint8), 0
+        while piece := file.read(1 << 20):
+            crc = zlib.crc32(piece, crc)
+        _compare(path, expected, header, file.tell(), crc)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Export the model again.") from None
-    if len(blob) != expected["size_bytes"]:
-        problem = f"has {len(blob):,} bytes, not {expected['size_bytes']:,}"
-    elif blob[: len(_OPENING)].tobytes() != _OPENING or identity(blob) != expected:
+
+
+def _compare(
+    path: Path, expected: Mapping[str, int | str], header: Bytes, size_bytes: int, crc: int
+) -> None:
+    if size_bytes != expected["size_bytes"]:
+        problem = f"has {size_bytes:,} bytes, not {expected['size_bytes']:,}"
+    elif header[: len(_OPENING)].tobytes() != _OPENING or identity(header) != expected:
         problem = "has a damaged header or belongs to another export"
-    elif zlib.crc32(blob[HEADER.size :].data) != expected["crc32"]:
+    elif crc != expected["crc32"]:
         problem = "holds damaged weights: their checksum is wrong"
     else:
-        return blob
+        return
     raise InputError(f"{path} {problem}. Restore it, or export the model again.")

@@ -42,6 +42,7 @@ TOKENIZER_OVERRIDES = tuple(
 # How a manifest names the add-on and the transform that its readers ask about.
 TOKENIZER_ADDON, RESIDUAL_ROTATION = "tokenizer", "residual rotation"
 COMMANDS_ADDON = "commands"
+STEERING_ADDON = "steering"
 
 
 def json_digest(value: Any) -> str:
@@ -81,6 +82,11 @@ class Export:
     def tokenizes(self) -> bool:
         """Whether the library has the tokenizer too."""
         return TOKENIZER_ADDON in self.manifest["addons"]
+
+    @property
+    def steers(self) -> bool:
+        """Whether the library can rewind, and take masks, biases and penalties."""
+        return STEERING_ADDON in self.manifest["addons"]
 
     @property
     def report(self) -> dict[str, Any]:
@@ -128,11 +134,25 @@ class Export:
             return None
 
     @cached_property
-    def stored_graph(self) -> Graph:
-        """As it was quantised, before any cache became a ring."""
+    def outline(self) -> Graph:
+        """The stored graph without its weights, for what runs on a device."""
+        with _damage(self.path / PROGRAM):
+            return program_file.read_shapes(self._program())
+
+    def check_weights(self) -> None:
+        """Raises InputError if the file is damaged, and keeps none of it in memory."""
+        blob.check(self.path / WEIGHTS, self.manifest["weights"])
+
+    def _program(self) -> dict[str, Any]:
         program = read_json(self.path / PROGRAM)
         if json_digest(program) != self.manifest["program"]:
             raise changed(self.path / PROGRAM)
+        return program
+
+    @cached_property
+    def stored_graph(self) -> Graph:
+        """As it was quantised, before any cache became a ring."""
+        program = self._program()
         weights = blob.read(self.path / WEIGHTS, self.manifest["weights"])
         with _damage(self.path / PROGRAM):
             return program_file.read_graph(program, weights)
@@ -145,7 +165,7 @@ class Export:
     def grammar(self) -> Grammar | None:
         if (schema := self.manifest["schema"]) is None or self.commands:
             return None
-        return compile_schema(json.loads(schema), self.tokenizer, self.stored_graph.stop_tokens)
+        return compile_schema(json.loads(schema), self.tokenizer, self.outline.stop_tokens)
 
     @cached_property
     def commands(self) -> Commands | None:

@@ -123,6 +123,7 @@ class Options:
     chunk: int | None = _kept(None, "--chunk", _whole(1))  # None: what spare RAM allows
     score_rows: int = _kept(0, "--score-rows", _whole(0))
     endless: bool = _kept(False, "--endless", _switch)
+    steering: bool | None = _kept(None, "--steering", _switch)  # None: on a Linux board
     portable: bool = _kept(False, "--portable", _switch)
     reserve_ram_bytes: int = _kept(0, "--reserve-ram", _whole(0))
     reserve_flash_bytes: int = _kept(0, "--reserve-flash", _whole(0))
@@ -182,6 +183,8 @@ class Options:
             value, flag = getattr(self, name), flag_of(name)
             if isinstance(value, tuple):
                 flags += [f"{flag} {each}" for each in value]
+            elif value is False:
+                flags.append(f"--no-{flag[2:]}")
             elif isinstance(value, bool) or name in ("prefix", "system", "schema"):
                 flags.append(flag)
             else:

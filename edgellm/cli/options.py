@@ -67,6 +67,7 @@ _SHARED = (
     click.option("--system", help="A prefix that is a system message in the chat template."),
     click.option("--score-rows", type=int, help="Tokens that packed scoring takes at once."),
     click.option("--chunk", type=int, help="Tokens that prefill runs at once. [default: by RAM]"),
+    _switch("steering", "Rewinding, min-p, penalties, biases and masks. [default: on Linux]"),
     _switch("portable", "Use the portable kernels, not tuned ones."),
     click.option("--reserve-ram", "reserve_ram_bytes", type=Size(), help="For the application."),
     click.option(

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from edgellm.bundle.memory_plan import Plan
 from edgellm.codegen.render import render
+from edgellm.codegen.steering import firmware_biases
 from edgellm.errors import InputError
 from edgellm.files import resources
 from edgellm.files.textfiles import read_text
@@ -57,6 +58,8 @@ def server_files(name: str, board: Board, plan: Plan) -> dict[str, str]:
         kernels=plan.kernels,
         arenas=plan.arenas,
         score_rows=plan.score_rows,
+        snapshots=plan.snapshots,
+        biases=firmware_biases(board.cpu),
         buffer_words=protocol.base_buffer_words(board.firmware_ram_bytes),
     )
     return _copy(*_SERVER) | {"served_model.h": served}

@@ -15,6 +15,7 @@ from edgellm.codegen.hot_code import hot_code
 from edgellm.codegen.memory_map import MemoryMap, scratch_of
 from edgellm.codegen.render import TEMPLATES, render
 from edgellm.codegen.runtime import runtime_files
+from edgellm.codegen.steering import snapshot_defines
 from edgellm.codegen.steps import StepTable
 from edgellm.errors import InputError
 from edgellm.graph.numerics import KEY_BLOCK
@@ -57,6 +58,7 @@ def library_files(
         "stack_size": plan.stack_bytes,
         "arenas": plan.arenas,
         "gpu_bytes": plan_gpu_memory(placement).size_bytes if has_gpu else 0,
+        "steering": placement.snapshots,
     }
     sources, headers = _model_source(placement, weights, values)
     runtime = runtime_files(headers, request.kernels)
@@ -228,4 +230,4 @@ def _defines(
             f"{stem}_SCRATCH_BYTES": f"{addon.scratch_bytes}u",
             **addon.defines,
         }
-    return defines
+    return defines | snapshot_defines(placement, at, prefix)

@@ -1,16 +1,21 @@
 """A model running on a device, with the library's calls as methods."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgellm.device import steering
 from edgellm.device.link import DeviceRestarted, Link, Reply
+from edgellm.device.sequence import FedSequence
 from edgellm.errors import EdgellmError, InputError, LinkError, MismatchError, ToolError
 from edgellm.grammar import Answer, Grammar
 from edgellm.grammar.layout import answer_bytes
+from edgellm.graph import Graph
+from edgellm.simulator import sampling
+from edgellm.simulator.sampling import Draw, Sampler
 from edgellm.targets import protocol
 from edgellm.targets.protocol import Command, Encoding, Info, Status
 
@@ -20,10 +25,6 @@ _GREEDY = (0, 0, 0, 0, 0)
 _MASKS = ("causal", "set")
 _MAX_RESTARTS = 3  # for one request
 _SLOWEST_CHECK_BYTES_PER_S = 200_000
-
-
-class SamplerSettings(Protocol):
-    def fixed(self) -> Sequence[int]: ...
 
 
 class DamagedWeightsError(MismatchError):
@@ -43,7 +44,7 @@ class Health:
     restarts: int
 
 
-class Device:
+class Device(FedSequence):
     """A session, as session/contract.py describes it.
 
     If the device restarts, what it had been fed is replayed, so no caller notices.
@@ -53,6 +54,9 @@ class Device:
     """
 
     def __init__(self, link: Link) -> None:
+        super().__init__()
+        self.outline: Graph | None = None  # its export's, where that is known
+        self._steering: dict[Command, list[steering.Request]] = {}  # what the device has been sent
         self.ticks = 0
         self.quiet_s: float | None = None
         self._link = link
@@ -71,7 +75,7 @@ class Device:
         return self.info.start_position + len(self._fed)
 
     def reset(self) -> None:
-        self._fed, self._scored = [], None
+        self.expect((), after_reset=True)
         self.request(Command.RESET)
 
     def feed(self, tokens: Tokens) -> None:
@@ -86,19 +90,72 @@ class Device:
                 self._in_step = False
             raise
 
-    def sample(self, sampler: SamplerSettings | None = None) -> int:
-        return self._sample(sampler)[0]
+    def sample(self, sampler: Sampler | None = None) -> int:
+        return self.draw(sampler).token if sampler and sampler.steers else self._sample(sampler)[0]
 
-    def generate(self, sampler: SamplerSettings | None, max_tokens: int) -> Iterator[int]:
-        for _ in range(max_tokens):
-            token, is_stop = self._sample(sampler)
-            if is_stop:
-                return
-            yield token
-            self.feed([token])
+    def draw(
+        self,
+        sampler: Sampler | None = None,
+        after: Tokens = (),
+        allowed: NDArray[np.bool_] | None = None,
+        n_best: int | None = None,
+    ) -> Draw:
+        """Firmware without steering sends its logits, if they are needed and `outline` is set."""
+        sampler, ids, outline = sampler or Sampler(), self._ids(after), self.outline
+        size = self.info.vocab_size
+        sampling.check_draw(sampler, allowed, n_best, size, outline.n_tokens if outline else size)
+        if not self.steers:
+            is_plain = not sampler.steers and allowed is None and n_best is None
+            if not (is_plain or outline):
+                self._require(Command.DRAW)
+            self.feed(ids)
+            if is_plain or not outline:
+                return Draw(*self._sample(sampler))
+            context = self.info.context
+            logits = self.logits()
+            return sampling.draw_from(logits, outline, self._fed, context, sampler, allowed, n_best)
+        if len(sampler.logit_bias) > self.limits[2]:
+            raise InputError(f"The device takes at most {self.limits[2]:,} biases. Give fewer.")
+        self._steer(Command.BIAS, steering.bias_requests(sampler, self._room))
+        self._steer(Command.STEER, [steering.sampler_request(sampler)])
+        if allowed is not None:
+            self._steer(Command.MASK, steering.mask_requests(allowed, self._room))
+        if len(ids) > self._room - 3:
+            self.feed(ids)
+            ids = []
+        elif not ids:
+            self._regain_logits()
+        count = 0 if n_best is None else 1 + n_best
+        arguments = [self.position, allowed is not None, count, *ids]
+        try:
+            words = self.request(Command.DRAW, arguments, 2 + 2 * count)
+        except InputError:
+            self._in_step = not ids  # it may have fed them
+            raise
+        self.expect(ids)
+        token, is_stop, *rest = words.view(np.int32).tolist()
+        return Draw(token, bool(is_stop), tuple(zip(rest[::2], rest[1::2], strict=True)))
 
-    def generate_answer(self, grammar: Grammar, sampler: SamplerSettings | None = None) -> Answer:
+    @property
+    def steers(self) -> bool:
+        """Whether the firmware rewinds and steers by itself."""
+        return Command.DRAW in self.info.commands
+
+    @cached_property
+    def limits(self) -> tuple[bool, int, int]:
+        """Whether the library rewinds, and how many snapshots and biases the firmware keeps."""
+        if not self.steers:
+            return False, 0, 0
+        rewinds, n_snapshots, n_biases = self.request(Command.LIMITS, n_results=3)[:3].tolist()
+        return bool(rewinds), n_snapshots, n_biases
+
+    def forget_steering(self) -> None:
+        """After a `request` that has changed the settings of draws."""
+        self._steering.clear()
+
+    def generate_answer(self, grammar: Grammar, sampler: Sampler | None = None) -> Answer:
         """Follows what has been fed. `grammar` is the export's, and says how to read the struct."""
+        (sampler or Sampler()).require_plain()
         settings = sampler.fixed() if sampler else _GREEDY
         struct_words = answer_bytes(grammar.struct) // 4
         for _ in range(_MAX_RESTARTS + 1):
@@ -209,7 +266,12 @@ class Device:
         self, fed: Sequence[int], after_reset: bool = False, scored: Sequence[int] = ()
     ) -> None:
         """Records what a `request` has done to the sequence, for a replay after a restart."""
-        self._fed, self._scored = [*(() if after_reset else self._fed), *fed], list(scored) or None
+        if after_reset:
+            self._fed = []
+            self._start_afresh()
+        self._fed += fed
+        self._scored = list(scored) or None
+        self._lacks_logits &= not fed
 
     @property
     def restarts(self) -> int:
@@ -245,19 +307,54 @@ class Device:
                 )
         return ids
 
-    def _sample(self, sampler: SamplerSettings | None) -> tuple[int, bool]:
+    def _sample(self, sampler: Sampler | None) -> tuple[int, bool]:
         words = self._read_head(Command.SAMPLE, sampler.fixed() if sampler else _GREEDY, 2)
         return int(words[0]), bool(words[1])
 
+    def _steer(self, kind: Command, requests: list[steering.Request]) -> None:
+        if requests and self._steering.get(kind) != requests:
+            self._steering[kind] = requests  # first, so that a restart on the way sends them all
+            try:
+                for command, arguments in requests:
+                    self.request(command, arguments)
+            except BaseException:
+                del self._steering[kind]
+                raise
+
+    @property
+    def _fed_tokens(self) -> list[int]:
+        return self._fed
+
+    @property
+    def _ways_back(self) -> tuple[bool, int]:
+        return self.limits[:2]
+
+    def _forget_from(self, position: int) -> None:
+        self.request(Command.REWIND, [self.position, position])
+        del self._fed[position - self.info.start_position :]
+        self._scored = None
+
+    def _save(self, slot: int) -> None:
+        self.request(Command.SAVE, [self.position, slot])
+
+    def _restore(self, slot: int, position: int) -> None:
+        reply = self.exchange(Command.RESTORE, [self.position, slot])
+        del self._fed[position - self.info.start_position :]
+        self._scored = None
+        if reply.status == Status.SNAPSHOT:  # it has restarted since, so the tokens are replayed
+            self._in_step = False
+        else:
+            self._results(Command.RESTORE, reply, 1)
+
     def _advance(self, command: Command, ids: Sequence[int], n_results: int = 0) -> list[int]:
         results = self.request(command, [self.position, *ids], n_results)
-        self._fed += ids
-        self._scored = None
+        self.expect(ids)
         return list(results.tolist())
 
     def _read_head(
         self, command: Command, arguments: Sequence[int], n_results: int
     ) -> NDArray[np.uint32]:
+        self._regain_logits()
         results = self.request(command, [self.position, *arguments], n_results)
         self._scored = None
         return results
@@ -273,6 +370,7 @@ class Device:
             if command in (Command.ENCODE, Command.DECODE):
                 remedy = "with a tokenizer and without --host-tokenizer"
             remedy = "with --schema" if command == Command.ANSWER else remedy
+            remedy = "with --steering" if command == Command.DRAW else remedy
             raise InputError(
                 f"The device's firmware has no {command.name} command. "
                 f"Export the model {remedy}, and flash it again."
@@ -334,6 +432,7 @@ class Device:
             (Command.FEED, [info.start_position + number * self._feed_size, *batch])
             for number, batch in enumerate(_batches(self._fed, self._feed_size))
         ]
+        requests += [request for sent in self._steering.values() for request in sent]
         if self._scored:
             requests.append((Command.SCORE, self._scored))
         for command, arguments in requests:

@@ -10,6 +10,7 @@ from edgellm.bundle.options import Options, flag_of
 from edgellm.codegen.commands import commands_addon
 from edgellm.codegen.packages import check_packages
 from edgellm.codegen.schema import schema_addon
+from edgellm.codegen.steering import steering_addon
 from edgellm.codegen.text import text_addon
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.exporter.destination import check_destination
@@ -182,7 +183,13 @@ class _Job:
     def place(self, graph: Graph) -> Placement:
         if self.grammar and not graph.causal:
             raise InputError("A model that is not causal generates nothing. Leave out --schema.")
-        return plan_memory(graph, self.board, self.options, self.addons)
+        addons, cpu, asked = self.addons, self.board.cpu, self.options.steering
+        if graph.causal and not graph.is_encoder:
+            if cpu.hosted if asked is None else asked:
+                addons += (steering_addon(cpu, graph.vocab_size),)
+        elif asked:
+            raise InputError("This model generates nothing. Leave out --steering.")
+        return plan_memory(graph, self.board, self.options, addons)
 
     def check_budget(self, plan: Plan) -> None:
         """Mixed precision grows the weights, and finding no room for them later wastes the work."""

@@ -151,7 +151,8 @@ def _model_id(contents: Contents) -> str:
     graph, placement = contents.stored_graph, contents.placement
     plan = placement.plan
     settings = [ARITHMETIC_VERSION, plan.context, plan.score_rows, placement.graph.endless]
-    addons = [(a.name, hashlib.sha256(a.data).hexdigest()) for a in placement.request.addons]
+    with_data = (addon for addon in placement.request.addons if addon.data)
+    addons = [(addon.name, hashlib.sha256(addon.data).hexdigest()) for addon in with_data]
     described = bundle.json_digest([program_file.describe_graph(graph), settings, addons])
     digest = hashlib.sha256(described.encode())
     for name in graph.constants:

@@ -23,6 +23,7 @@ class Addon:
     code_bytes: int = 0  # an upper bound
     stack_bytes: int = 0  # the most that it adds to a call of the engine
     firmware_ram_bytes: int = 0  # the variables of its commands in the serial server
+    firmware_snapshots: int = 0  # how many of the model's state those commands want to keep
     files: Mapping[str, str] = field(default_factory=dict)  # more text files, by path in the export
 
     def state_size(self, context: int) -> int:

@@ -15,6 +15,7 @@ from edgellm.planner.addons import Addon
 from edgellm.planner.bounds import code_bytes, stack_bytes
 from edgellm.planner.programs import JOB_BYTES, Program, lay_out
 from edgellm.planner.shapes import ALIGNMENT, WORD, Shapes
+from edgellm.planner.snapshots import Snapshots, plan_snapshots
 from edgellm.targets import protocol
 from edgellm.targets.boards import Board, Region
 from edgellm.targets.kernels.kernel_set import KernelSet
@@ -54,6 +55,10 @@ class Placement:
     scoring: Program | None
     addresses: dict[str, Address]  # of constants, add-ons' data, the prefix and state
     blob_bytes: int
+
+    @property
+    def snapshots(self) -> Snapshots | None:
+        return plan_snapshots(self.feeding, self.request.addons)
 
 
 def state_of(addon: Addon) -> str:
@@ -115,9 +120,11 @@ def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Place
     weights_region = regions.first_with_room(flash, sum(blob.values()))
     for purpose, size in blob.items():
         regions.add(weights_region, purpose, size)
+    snapshots = plan_snapshots(feeding, addons)
     fixed_ram = {
         "stack": round_up(stack + board.firmware_stack_bytes, ALIGNMENT),
         "firmware variables": round_up(_firmware_ram_bytes(graph, request, context), ALIGNMENT),
+        "snapshots": snapshots.count * snapshots.size_bytes if snapshots else 0,
         "hot code": request.hot_code_bytes,
     }
     for purpose, size in {"application": request.reserve_ram_bytes, **fixed_ram}.items():
@@ -149,6 +156,7 @@ def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Place
             ram_bytes=sum(arena.size_bytes for arena in arenas) + sum(fixed_ram.values()),
             code_bytes=code,
             stack_bytes=stack,
+            snapshots=snapshots.count if snapshots else 0,
             hot_code_bytes=request.hot_code_bytes,
         )
         placements.append((plan, state_addresses))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from edgellm.grammar import Answer, Grammar
 from edgellm.simulator import Logits, Tokens
 from edgellm.simulator.interpreter import Mask
-from edgellm.simulator.sampling import Sampler
+from edgellm.simulator.sampling import Draw, Sampler
 
 
 class Session(Protocol):
@@ -28,8 +28,27 @@ class Session(Protocol):
     def position(self) -> int:
         """How many tokens have been fed, with the export's prefix."""
 
+    @property
+    def tokens(self) -> tuple[int, ...]:
+        """Those that have been fed after the export's prefix."""
+
     def reset(self) -> None:
         """Empties the cache of all but the prefix."""
+
+    def rewind(self, position: int) -> None:
+        """Forgets the tokens from there on. The bits are those of a fresh start.
+
+        The tokens between `resumable(position)` and the position are fed again.
+        """
+
+    def resumable(self, position: int) -> int:
+        """The latest position up to this one to which rewinding costs nothing.
+
+        With full caches that is any. Otherwise it is that of a snapshot, or the start.
+        """
+
+    def snapshot(self) -> None:
+        """Makes this position resumable. Only the few that were used last stay so."""
 
     def feed(self, tokens: Tokens) -> None:
         """Any number of tokens. If they cannot all be fed, none is."""
@@ -37,8 +56,20 @@ class Session(Protocol):
     def sample(self, sampler: Sampler | None = None) -> int:
         """The next token, which is not fed. No sampler means greedy."""
 
+    def draw(
+        self,
+        sampler: Sampler | None = None,
+        after: Tokens = (),
+        allowed: NDArray[np.bool_] | None = None,
+        n_best: int | None = None,
+    ) -> Draw:
+        """Feeds `after`, and samples among the `allowed` of the vocabulary, in one request.
+
+        Unless `n_best` is None, it also gives the log-probabilities of the token and the best.
+        """
+
     def generate(self, sampler: Sampler | None, max_tokens: int) -> Iterator[int]:
-        """Yields and feeds tokens until a stop token, which is neither yielded nor fed."""
+        """Feeds and then yields tokens until a stop token, which is neither fed nor yielded."""
 
     def generate_answer(self, grammar: Grammar, sampler: Sampler | None = None) -> Answer:
         """One whole answer to the export's schema, after what has been fed."""

@@ -76,6 +76,7 @@ def start_device(
             planned, toolchain, emulator, threads, count_instructions, progress
         ) as device,
     ):
+        device.outline = planned.outline
         yield device
 
 
@@ -149,6 +150,8 @@ def check_identity(export: Export, session: Session) -> None:
             f"The device runs other firmware: it has the model {found}, and this export is "
             f"'{export.name}' ({export.model_id}). Load it with `edgellm flash`."
         )
+    if isinstance(session, Device):
+        session.outline = export.outline
 
 
 @contextmanager

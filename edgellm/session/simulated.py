@@ -8,45 +8,57 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.bundle import Export
+from edgellm.device.sequence import FedSequence
 from edgellm.errors import InputError
 from edgellm.grammar import Answer, Grammar, generate_answer
-from edgellm.graph import Graph, numerics, tables
-from edgellm.graph.constants import Constant, encode
+from edgellm.graph import Graph, numerics
 from edgellm.progress import Progress
 from edgellm.simulator import Logits, Tokens, sampling
+from edgellm.simulator.exact import Snapshot
 from edgellm.simulator.interpreter import Mask
 from edgellm.simulator.reference import FloatRun
-from edgellm.simulator.sampling import ONE, Sampler
+from edgellm.simulator.sampling import ONE, Draw, Sampler
 
 _FLOAT_ROWS = 256  # in one pass, which bounds attention's memory
+_SNAPSHOTS = 4  # as many as a runner keeps
 
 _Result = TypeVar("_Result")
 
 
-class _Generator:
+class _OnHost(FedSequence):
     graph: Graph
 
-    def feed(self, tokens: Tokens) -> None:
-        raise NotImplementedError
-
     def sample(self, sampler: Sampler | None = None) -> int:
+        return self.draw(sampler).token
+
+    def draw(
+        self,
+        sampler: Sampler | None = None,
+        after: Tokens = (),
+        allowed: NDArray[np.bool_] | None = None,
+        n_best: int | None = None,
+    ) -> Draw:
+        sampler = sampler or Sampler()
+        sampling.check_draw(sampler, allowed, n_best, self.graph.vocab_size, self.graph.n_tokens)
+        if len(after):
+            self.feed(after)
+        return self._draw(sampler, allowed, n_best)
+
+    def _draw(
+        self, sampler: Sampler, allowed: NDArray[np.bool_] | None, n_best: int | None
+    ) -> Draw:
         raise NotImplementedError
 
-    def generate(self, sampler: Sampler | None, max_tokens: int) -> Iterator[int]:
-        for _ in range(max_tokens):
-            if (token := self.sample(sampler)) in self.graph.stop_tokens:
-                return
-            yield token
-            self.feed([token])
 
-
-class SimulatedDevice(_Generator):
+class SimulatedDevice(_OnHost):
     """A session, as contract.py describes it, with the bits that a device with this export gives.
 
     Warnings go to `progress` if there is one, and otherwise to Python's `warnings`.
     """
 
     def __init__(self, export: Export, progress: Progress | None = None) -> None:
+        super().__init__()
+        self._saved: dict[int, Snapshot] = {}
         self.export, self.graph = export, export.graph
         self.simulator = export.simulator()
         self._progress, self._warned = progress, False
@@ -62,19 +74,20 @@ class SimulatedDevice(_Generator):
 
     def reset(self) -> None:
         self._running(self.simulator.reset)
+        self._start_afresh()
 
     def feed(self, tokens: Tokens) -> None:
         if len(tokens):
             self._running(lambda: self.simulator.advance(tokens))
+            self._lacks_logits = False
 
     def feed_for_logits(self, tokens: Tokens) -> numerics.Floats:
         """[tokens, vocabulary]"""
         return (self._running(lambda: self.simulator.feed(tokens)) / ONE).astype(np.float32)
 
-    def sample(self, sampler: Sampler | None = None) -> int:
-        return self._running(lambda: self.simulator.sample(sampler or Sampler()))
-
     def generate_answer(self, grammar: Grammar, sampler: Sampler | None = None) -> Answer:
+        (sampler or Sampler()).require_plain()
+        self._regain_logits()
         before = self.simulator.copy()
         try:
             return self._running(lambda: generate_answer(grammar, self.simulator, sampler))
@@ -83,6 +96,7 @@ class SimulatedDevice(_Generator):
             raise
 
     def logits(self) -> Logits:
+        self._regain_logits()
         return self._running(self.simulator.logits).copy()
 
     def checksum(self) -> int:
@@ -91,6 +105,7 @@ class SimulatedDevice(_Generator):
     def logprobs(self, tokens: Tokens) -> NDArray[np.int32]:
         if not len(tokens):
             return np.empty(0, np.int32)
+        self._regain_logits()
         return self._running(lambda: self.simulator.logprobs(tokens)).astype(np.int32)
 
     def score(self, parts: Sequence[Tokens], mask: Mask = "causal") -> None:
@@ -119,6 +134,29 @@ class SimulatedDevice(_Generator):
         logits, ids = self._scored_rows(row)[1][row], self.graph.check_tokens(tokens)
         return sampling.logprobs(logits, ids, self.simulator.exp2).astype(np.int32)
 
+    def _draw(
+        self, sampler: Sampler, allowed: NDArray[np.bool_] | None, n_best: int | None
+    ) -> Draw:
+        self._regain_logits()
+        return self._running(lambda: self.simulator.draw(sampler, allowed, n_best))
+
+    @property
+    def _fed_tokens(self) -> list[int]:
+        return self.simulator.fed
+
+    @property
+    def _ways_back(self) -> tuple[bool, int]:
+        return all(state.kind == "ring" for state in self.graph.state[1:]), _SNAPSHOTS
+
+    def _forget_from(self, position: int) -> None:
+        self._running(lambda: self.simulator.rewind(position))
+
+    def _save(self, slot: int) -> None:
+        self._saved[slot] = self.simulator.snapshot()
+
+    def _restore(self, slot: int, position: int) -> None:
+        self._running(lambda: self.simulator.rewind(position, self._saved[slot]))
+
     def _running(self, work: Callable[[], _Result]) -> _Result:
         """On a device, this work overwrites the scored rows."""
         result = work()
@@ -133,7 +171,7 @@ class SimulatedDevice(_Generator):
         return self._scored
 
 
-class FloatSession(_Generator):
+class FloatSession(_OnHost):
     """The checkpoint in float32. It samples as a device would from the same logits."""
 
     def __init__(self, graph: Graph) -> None:
@@ -142,23 +180,37 @@ class FloatSession(_Generator):
                 "This model's attention is not causal, so it cannot generate. Export it, and use "
                 "`edgellm score`."
             )
-        self.graph, self._run = graph, FloatRun(graph)
-        self._exp2 = encode(Constant("table", (257,)), tables.table("exp2")).values
+        super().__init__()
+        self.graph = graph
+        self.reset()
+
+    @property
+    def position(self) -> int:
+        return len(self._fed)
+
+    def reset(self) -> None:
+        self._run = FloatRun(self.graph)
         self._last = np.zeros(0, np.float32)
         self._fed: list[int] = []
 
     def feed(self, tokens: Tokens) -> None:
-        for _ in self._passes(tokens):
+        for _ in self._passes(tokens) if len(tokens) else ():
             pass
 
     def feed_for_logits(self, tokens: Tokens) -> numerics.Floats:
         return np.concatenate(list(self._passes(tokens)))
 
-    def sample(self, sampler: Sampler | None = None) -> int:
-        fixed = np.clip(np.rint(self._last * ONE), -(2**30), 2**30)
-        return (sampler or Sampler()).pick(
-            fixed, self.graph.n_tokens, self._run.position, self._exp2, self._fed
+    def _draw(
+        self, sampler: Sampler, allowed: NDArray[np.bool_] | None, n_best: int | None
+    ) -> Draw:
+        logits = np.clip(np.rint(self._last * ONE), -(2**30), 2**30)
+        return sampling.draw_from(
+            logits, self.graph, self._fed, self.position, sampler, allowed, n_best
         )
+
+    @property
+    def _fed_tokens(self) -> list[int]:
+        return self._fed
 
     def _passes(self, tokens: Tokens) -> Iterator[numerics.Floats]:
         ids = self.graph.check_tokens(tokens)

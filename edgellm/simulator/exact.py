@@ -18,6 +18,7 @@ from edgellm.simulator.matrix_engine import Engine, choose_engine
 
 Tokens = Sequence[int] | NDArray[np.integer]
 Logits = NDArray[np.int32]  # with numerics.LOGIT_BITS fractional bits
+Snapshot = tuple[dict[str, Any], Block | None]  # fixed state, and the last hidden row
 
 _PASS_ROWS = 128  # tokens in one pass. Any number gives the same bits; this bounds the memory
 _HEAD_ROWS = 32
@@ -83,17 +84,31 @@ class Simulator:
         """Empties the cache of all but the prefix."""
         self.position = 0
         self.recent: list[int] = []  # the last tokens fed
+        self.fed: list[int] = []  # all of them, after the prefix
         self._state: dict[str, Any] = {}
         self._last_hidden: Block | None = None
         self._last_logits: Logits | None = None
         if self.graph.prefix:
             self.advance(self.graph.prefix)
+            self.fed = []
 
     def copy(self) -> "Simulator":
         """Another simulator at the same point of the sequence."""
         other = copy.copy(self)
-        other._state = copy.deepcopy(self._state)
+        other._state, other.fed = copy.deepcopy(self._state), list(self.fed)
         return other
+
+    def snapshot(self) -> "Snapshot":
+        """Its caches keep every position, so only fixed state needs saving."""
+        names = [state.name for state in self.graph.state[1:] if state.kind == "fixed"]
+        return copy.deepcopy({name: self._state[name] for name in names}), self._last_hidden
+
+    def rewind(self, position: int, snapshot: "Snapshot" = ({}, None)) -> None:
+        """Fixed state and the logits come from the snapshot that was taken there."""
+        del self.fed[position - len(self.graph.prefix) :]
+        self.recent = [*self.graph.prefix, *self.fed][-sampling.RECENT_TOKENS :]
+        self._state |= copy.deepcopy(snapshot[0])
+        self.position, self._last_hidden, self._last_logits = position, snapshot[1], None
 
     def feed(self, tokens: Tokens) -> Logits:
         """[tokens, vocabulary]: the logits after each token."""
@@ -115,9 +130,24 @@ class Simulator:
 
     def sample(self, sampler: sampling.Sampler) -> int:
         """The next token. It is not fed."""
-        return sampler.pick(
-            self.logits(), self.graph.n_tokens, self.position, self.exp2, self.recent
-        )
+        return self.draw(sampler).token
+
+    def draw(
+        self,
+        sampler: sampling.Sampler,
+        allowed: NDArray[np.bool_] | None = None,
+        n_best: int | None = None,
+    ) -> sampling.Draw:
+        token = sampler.choose(*self.shares(sampler, allowed), self.position)
+        logprobs = sampling.reported(self.logits(), self.graph.n_tokens, self.exp2, token, n_best)
+        return sampling.Draw(token, token in self.graph.stop_tokens, logprobs)
+
+    def shares(
+        self, sampler: sampling.Sampler, allowed: NDArray[np.bool_] | None = None
+    ) -> tuple[Ints, Ints]:
+        counted = sampler.counted(self.fed, self.position, self.context)
+        n_tokens = self.graph.n_tokens
+        return sampler.shares(self.logits(), n_tokens, self.exp2, self.recent, counted, allowed)
 
     def logprobs(self, tokens: Tokens) -> Ints:
         """The fixed-point log-probabilities of some next tokens."""
@@ -169,6 +199,7 @@ class Simulator:
         ]
         hidden = _concatenate([work.run(0, len(self.graph.body), observer) for work in passes])
         self.position += len(ids)
+        self.fed += ids.tolist()
         self.recent = [*self.recent, *ids.tolist()][-sampling.RECENT_TOKENS :]
         self._last_hidden, self._last_logits = _take(hidden, slice(-1, None)), None
         return hidden

@@ -54,6 +54,14 @@ class Command(IntEnum):
     SELF_TEST = 29
     SCRAMBLE = 30
     SENTENCE = 31
+    LIMITS = 45
+    REWIND = 46
+    SAVE = 47
+    RESTORE = 48
+    STEER = 49
+    BIAS = 50
+    MASK = 51
+    DRAW = 52
 
 
 class Encoding(IntEnum):
@@ -92,6 +100,7 @@ class Status(IntEnum):
     GPU = -13
     SCRATCH = -14
     SELF_TEST = -15
+    SNAPSHOT = -23
     NO_SESSION = -64
     UNKNOWN_COMMAND = -65
     MALFORMED = -66

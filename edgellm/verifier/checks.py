@@ -13,7 +13,17 @@ from edgellm.progress import SILENT, Progress
 from edgellm.session.contract import Session
 from edgellm.session.opener import check_identity
 from edgellm.targets.protocol import Info
-from edgellm.verifier import answers, draws, jobs, refusals, scores, sentences, sequence, text
+from edgellm.verifier import (
+    answers,
+    draws,
+    jobs,
+    refusals,
+    scores,
+    sentences,
+    sequence,
+    steering,
+    text,
+)
 from edgellm.verifier.result import Differs, Verification
 from edgellm.verifier.run import Run
 
@@ -93,6 +103,9 @@ def _checks(run: Run) -> Iterator[tuple[str, Callable[[], None]]]:
         yield "sampling", partial(draws.check_sampling, run)
         yield "generate", partial(jobs.check_generate, run)
         yield "slices", partial(jobs.check_slices, run)
+        if export.steers:
+            yield "rewind", partial(steering.check_rewind, run)
+            yield "steering", partial(steering.check_steered_draws, run)
     if run.graph.is_encoder:
         yield "sentences", partial(sentences.check_sentences, run)
         yield "slices", partial(sentences.check_sentence_slices, run)

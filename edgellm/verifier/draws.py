@@ -75,14 +75,20 @@ def _compare_draws(run: Run, sampler: Sampler) -> Iterator[int]:
     order, running = sampler.shares(
         simulator.logits(), run.graph.n_tokens, simulator.exp2, simulator.recent
     )
-    ranks = (1, len(order) // 2) if run.quick else (1, MAX_TOP_K, len(order) // 2, len(order) - 1)
-    edges = [_edge(running, rank) for rank in ranks if rank < len(order)]
-    randoms = {_WORD - 1} | {random for edge in edges for random in (edge - 1, edge)}
-    for random in sorted(random for random in randoms if 0 <= random < _WORD):
-        aimed = replace(sampler, seed=seed_for(random, simulator.position))
+    for aimed in aimed_at_edges(sampler, running, simulator.position, run.quick):
         expected = simulator.sample(aimed)
         run.compare("sample", run.session.sample(aimed), expected, f"With {aimed} it draws")
         yield int(np.flatnonzero(order == expected)[0])
+
+
+def aimed_at_edges(sampler: Sampler, running: Ints, position: int, quick: bool) -> list[Sampler]:
+    """With seeds that draw on either side of a few edges, and at the very end."""
+    count = len(running)
+    ranks = (1, count // 2) if quick else (1, MAX_TOP_K, count // 2, count - 1)
+    edges = [_edge(running, rank) for rank in ranks if rank < count]
+    randoms = {_WORD - 1} | {random for edge in edges for random in (edge - 1, edge)}
+    words = sorted(random for random in randoms if 0 <= random < _WORD)
+    return [replace(sampler, seed=seed_for(random, position)) for random in words]
 
 
 def _edge(running: Ints, rank: int) -> int:

@@ -24,6 +24,7 @@ enum {
     EDGELLM_ERROR_PROCESSOR = -12, /* from init, before any other: it lacks the kernels' instructions */
     EDGELLM_ERROR_GPU = -13,       /* there is no usable GPU, or the one in use has failed */
     EDGELLM_ERROR_SCRATCH = -14,   /* another model has used the scratch of an open job; reset */
+    EDGELLM_ERROR_SNAPSHOT = -23,  /* it is another export's, or of tokens that the cache has lost */
     EDGELLM_ERROR_SELF_TEST = -15  /* this build does not compute the golden checksums */
 };
 
@@ -50,6 +51,24 @@ typedef struct {
     uint32_t seed;
     uint32_t repetition_penalty; /* fixed point, from 1 to 16; 0 or EDGELLM_ONE is none */
 } edgellm_sampler;
+
+typedef struct {
+    uint32_t token;
+    int32_t value; /* fixed point: a bias, or a log-probability */
+} edgellm_token_value;
+
+/* More settings for a draw, in an export with --steering. All zeros change nothing. They act after
+ * the repetition penalty, and before top-k and top-p. */
+typedef struct {
+    uint32_t min_p; /* fixed point: drops the tokens that are less likely than this times the best */
+    /* Fixed point, from -2 to 2. A token's logit loses the first if it has been fed, and the second
+     * for each time. That counts from the position `penalise_from`, over at most a context. */
+    int32_t presence_penalty, frequency_penalty;
+    uint32_t penalise_from;
+    const edgellm_token_value *biases; /* added to logits */
+    uint32_t n_biases;
+    const uint32_t *allowed; /* null, or bit id % 32 of word id / 32 for each token; not all zero */
+} edgellm_steering;
 
 enum {
     EDGELLM_MASK_CAUSAL = 0, /* each question runs as if it alone followed the state */

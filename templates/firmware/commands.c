@@ -41,6 +41,16 @@ static const command_row rows[] = {
     {command_misuse, COMMAND_MISUSE, 0, NEEDS_MODEL},
     {command_scramble, COMMAND_SCRAMBLE, 1, NEEDS_MODEL},
     {command_self_test, COMMAND_SELF_TEST, 1, NEEDS_MODEL},
+#if MODEL_HAS_STEERING
+    {command_limits, COMMAND_LIMITS, 0, 0},
+    {command_rewind, COMMAND_REWIND, 2, AT_POSITION},
+    {command_save, COMMAND_SAVE, 2, AT_POSITION},
+    {command_restore, COMMAND_RESTORE, 2, AT_POSITION},
+    {command_steer, COMMAND_STEER, 10, 0},
+    {command_bias, COMMAND_BIAS, 1, 0},
+    {command_mask, COMMAND_MASK, 1, 0},
+    {command_draw, COMMAND_DRAW, 3, AT_POSITION},
+#endif
 #if MODEL_HAS_TEXT
     {command_feed_text, COMMAND_FEED_TEXT, 4, AT_POSITION},
     {command_generate_text, COMMAND_GENERATE_TEXT, 9, AT_POSITION},

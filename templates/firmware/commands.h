@@ -62,6 +62,10 @@ command_handler command_score, command_score_hidden, command_score_logprobs;
 /* commands_sentence.c */
 command_handler command_sentence;
 
+/* commands_steering.c */
+command_handler command_limits, command_rewind, command_save, command_restore, command_steer,
+    command_bias, command_mask, command_draw;
+
 /* commands_steps.c */
 command_handler command_trace, command_profile;
 

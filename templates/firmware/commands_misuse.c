@@ -90,6 +90,32 @@ static uint32_t misuse_pointers(MODEL(context) *model)
     return 0;
 }
 
+static uint32_t misuse_steering(MODEL(context) *model)
+{
+#if MODEL_HAS_STEERING
+    static const uint32_t nothing[(MODEL_CONSTANT(VOCAB_SIZE) + 31u) / 32u] = {0};
+    const edgellm_token_value outside = {MODEL_CONSTANT(VOCAB_SIZE), 0};
+    const size_t size = MODEL_CONSTANT(SNAPSHOT_SIZE);
+    edgellm_steering steering = {0, 0, 0, 0, NULL, 1, NULL};
+    uint32_t word;
+    EXPECT(ERROR_ARGUMENT, MODEL(save)(NULL, model->arenas[0], size));
+    EXPECT(ERROR_ALIGNMENT, MODEL(save)(model, model->arenas[0] + 4, size));
+    EXPECT(ERROR_SIZE, MODEL(save)(model, model->arenas[0], size - 1u));
+    EXPECT(ERROR_SIZE, MODEL(restore)(model, model->weights, size - 1u));
+    EXPECT(ERROR_SNAPSHOT, MODEL(restore)(model, model->weights, size));
+    EXPECT(ERROR_ARGUMENT, MODEL(sample_steered)(model, NULL, NULL, NULL, NULL, 0));
+    EXPECT(ERROR_ARGUMENT, MODEL(sample_steered)(model, NULL, NULL, &word, NULL, 1));
+    EXPECT(ERROR_ARGUMENT, MODEL(sample_steered)(model, NULL, &steering, &word, NULL, 0));
+    steering.biases = &outside;
+    EXPECT(ERROR_TOKEN, MODEL(sample_steered)(model, NULL, &steering, &word, NULL, 0));
+    steering.n_biases = 0;
+    steering.allowed = nothing;
+    EXPECT(ERROR_ARGUMENT, MODEL(sample_steered)(model, NULL, &steering, &word, NULL, 0));
+#endif
+    (void)model;
+    return 0;
+}
+
 typedef struct {
     MODEL(context) *model;
     uint32_t n_refused, n_calls;
@@ -174,6 +200,7 @@ int command_misuse(MODEL(context) *model, command_call *call)
     line = misuse_memory(model);
     line = line ? line : misuse_header(model);
     line = line ? line : misuse_pointers(model);
+    line = line ? line : misuse_steering(model);
     call->words[0] = line ? line : misuse_jobs(model);
     call->n_results = 1u;
     return MODEL(reset)(model);

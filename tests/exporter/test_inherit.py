@@ -27,6 +27,7 @@ ALL = {
     "reserve_ram_bytes": 4096,
     "reserve_flash_bytes": 8192,
 }
+LATER = {"steering": True}  # no export without a record of its options has these
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +46,7 @@ def without_record(export, folder):
 
 @pytest.mark.parametrize("recorded", [True, False])
 def test_every_setting_is_kept_and_listed(original, tmp_path, recorded):
-    assert set(ALL) == set(KEPT) - {"system", "endless"}  # which exclude two of these
+    assert set(ALL) == set(KEPT) - {"system", "endless", *LATER}  # the two exclude some of these
     source = original if recorded else without_record(original, tmp_path / "old")
     again = edgellm.export(source, "sim-m4", tmp_path / "again")
     assert set(again.kept) == set(ALL)
@@ -53,6 +54,11 @@ def test_every_setting_is_kept_and_listed(original, tmp_path, recorded):
     assert again.manifest["files"] == original.manifest["files"]
     if recorded:
         assert again.manifest["options"] == original.manifest["options"]
+
+
+def test_the_later_settings_are_kept_too(original, tmp_path):
+    first = edgellm.export(original, "sim-m4", tmp_path / "first", **LATER)
+    assert edgellm.plan(first, "sim-m4") == first.plan != original.plan
 
 
 @pytest.mark.parametrize("name", ALL)

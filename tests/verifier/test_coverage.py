@@ -70,6 +70,13 @@ FAULTS = {
     "answer": ("el_answer.h", "return EDGELLM_OK;", "return answer->value.level %= 100, 0;"),
     "answer, in slices": ("el_choose.h", "choice->left.next = token;", ""),
     "answer, the header": ("include/model.h", "MODEL_VALUE_MODE_DIM", "MODEL_VALUE_MODE_DIM = 1"),
+    "rewind": (
+        "el_rewind.h",
+        "at < position; at++) {\n        ctx",
+        "at + 9u < position; at++) {\n ctx",
+    ),
+    "rewind, endless": ("el_rewind.h", "i += 2u", "i += 4u"),
+    "steering": ("el_steer.h", "state->buckets.sums[i] = 0;", ""),
     "score": ("el_score.h", "end_row = rows;", "end_row = rows - (rows > 19);"),
     "errors": ("el_feed.h", "tokens[i] >= EL_VOCAB_SIZE", "tokens[i] > EL_VOCAB_SIZE"),
     "prefill, endless": ("el_feed.h", "cursor -= EL_REWIND;", "cursor -= EL_REWIND - 1u;"),

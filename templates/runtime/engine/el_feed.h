@@ -5,6 +5,15 @@
 
 #include "el_job.h"
 
+#ifdef EL_STEERING_STATE_AT
+/* The tokens that were fed, as a ring of EL_CONTEXT by position. A GPU has no use for them. */
+static inline uint32_t *el_history(const el_context *ctx)
+{
+    const el_address at = EL_STEERING_STATE_AT;
+    return (uint32_t *)(void *)(ctx->arenas[(at & 15u) - EL_SCRATCH] + (at & ~15u));
+}
+#endif
+
 static int el_check_tokens(const uint32_t *tokens, size_t count)
 {
     if (!tokens && count) {
@@ -35,6 +44,10 @@ static int el_advance_feed(el_context *ctx, el_job *job)
         }
         for (uint32_t row = 0; row < rows; row++) {
             ctx->recent[(pass->position + row) % EDGELLM_RECENT_TOKENS] = pass->tokens[row];
+#ifdef EL_STEERING_STATE_AT
+            el_history(ctx)[(pass->position + row) % EL_CONTEXT] = pass->tokens[row];
+            ctx->is_rewound = 0;
+#endif
         }
         job->step = 0;
         job->remaining -= rows;

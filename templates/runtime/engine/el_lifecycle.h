@@ -95,6 +95,9 @@ int EL_API(reset)(el_context *ctx)
     }
     ctx->position = ctx->cursor = EL_PREFIX_TOKENS;
     ctx->scored_rows = ctx->busy = 0;
+#ifdef EL_STEERING_STATE_AT
+    ctx->is_rewound = 0;
+#endif
     for (uint32_t i = 0; i < EDGELLM_RECENT_TOKENS; i++) {
         ctx->recent[i] = UINT32_MAX;
     }

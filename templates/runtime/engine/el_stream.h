@@ -80,6 +80,11 @@ static int el_advance_head(el_context *ctx, el_job *job)
 static inline int el_check_fed(const el_context *ctx)
 {
     const int status = el_check_idle(ctx);
+#ifdef EL_STEERING_STATE_AT
+    if (!status && ctx->is_rewound) {
+        return EDGELLM_ERROR_EMPTY;
+    }
+#endif
     return status ? status : ctx->cursor ? EDGELLM_OK : EDGELLM_ERROR_EMPTY;
 }
 
