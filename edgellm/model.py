@@ -26,6 +26,7 @@ class StoredTensor:
     file: str
     shape: tuple[int, ...]
     read: Callable[[], NDArray]
+    mapped: Callable[[], NDArray] | None = None  # the same, but reading only the values used
 
     def __call__(self) -> NDArray:
         return self.read()
@@ -38,6 +39,12 @@ class StoredTensor:
     ) -> "StoredTensor":
         """The same tensor, passed through `change` whenever it is read."""
         return StoredTensor(self.name, self.file, shape or self.shape, lambda: change(self.read()))
+
+    def part(self, axis: int, run: slice) -> "StoredTensor":
+        """Some rows or columns of a tensor that may be too large to read whole."""
+        shape, whole = list(self.shape), self.mapped or self.read
+        shape[axis], index = run.stop - run.start, (slice(None),) * axis + (run,)
+        return StoredTensor(self.name, self.file, tuple(shape), lambda: np.array(whole()[index]))
 
 
 @dataclass(frozen=True, kw_only=True)

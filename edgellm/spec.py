@@ -98,6 +98,8 @@ class AttentionSpec:
     qk_norm_after_rope: bool = False
     gate: Literal["sigmoid", "softplus"] | None = None  # of a projection of the normed input
     gate_per_head: bool = True  # False gives each output dimension its own gate
+    v_norm: NormSpec | None = None  # per head, like qk_norm
+    cache_from: int | None = None  # an earlier layer whose keys and values this one reads
     latent: LatentSpec | None = None
     indexer: IndexerSpec | None = None
 
@@ -119,6 +121,43 @@ class ConvSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DeltaSpec:
+    """The gated delta rule. q, k, v = split(activation(causal_depthwise_convolution(qkv(h)))).
+
+    Each head of q and k is scaled to length 1. Each of the `n_heads` then keeps a matrix S:
+
+        S = S * exp(-exp(log_rate) * softplus(step(h)))
+        S = S + outer(sigmoid(beta(h)) * (v - S @ k), k)
+
+    The result is out(norm(S @ q / sqrt(key_dim)) * silu(gate(h))).
+    """
+
+    n_heads: int
+    n_key_heads: int
+    key_dim: int
+    value_dim: int
+    taps: int
+    activation: Activation = "silu"
+    norm: NormSpec = NormSpec(eps=1e-6)  # per head, with one weight shared by all heads
+
+
+MixerSpec = AttentionSpec | ConvSpec | DeltaSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class SideSpec:
+    """A third part of a layer, which brings the token in again. With e the first layer's input:
+
+    side = (norm(project(e) / sqrt(dim)) + sqrt(width) * embed[token]) / sqrt(2)
+    x = x + post_norm(out(activation(gate(x)) * side))
+    """
+
+    width: int
+    activation: Activation = "gelu_tanh"
+    norm: NormSpec = NormSpec()  # both of them
+
+
+@dataclass(frozen=True, kw_only=True)
 class FfnSpec:
     """down(activation(gate(h)) * up(h)), or down(activation(up(h))) when not gated."""
 
@@ -131,11 +170,14 @@ class FfnSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class LayerSpec:
-    mixer: AttentionSpec | ConvSpec
+    mixer: MixerSpec
     ffn: FfnSpec
     norm: NormSpec = NormSpec()
     post_norm: NormSpec | None = None
     residual_scale: float = 1.0
+    parallel: bool = False  # the FFN reads the same x as the mixer
+    side: SideSpec | None = None
+    scaled_output: bool = False  # at its end, x is multiplied by a learned number
     weights_from: int | None = None  # an earlier layer whose tensors this one uses
 
 
@@ -163,6 +205,7 @@ class ModelSpec:
     final_norm: NormSpec = NormSpec()
     embed_norm: NormSpec | None = None
     embed_scale: float = 1.0
+    learned_positions: bool = False  # a row for each of `max_context` is added to the embedding
     logit_scale: float = 1.0
     logit_softcap: float | None = None  # applied after logit_scale
     encoder: EncoderSpec | None = None

@@ -9,7 +9,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from edgellm.errors import InputError
-from edgellm.spec import AttentionSpec, ModelSpec, RopeSpec
+from edgellm.spec import AttentionSpec, DeltaSpec, ModelSpec, RopeSpec
 from edgellm.tensors import layer_shapes
 
 MAX_LAYERS = 1024
@@ -22,14 +22,15 @@ MAX_TAPS = 64
 
 # Every whole number in a spec is a size from 1 to MAX_CONTEXT, unless it is listed here.
 _RANGES = {
-    **dict.fromkeys(("n_heads", "n_kv_heads", "n_v_heads"), (1, MAX_HEADS)),
+    **dict.fromkeys(("n_heads", "n_kv_heads", "n_v_heads", "n_key_heads"), (1, MAX_HEADS)),
     **dict.fromkeys(("head_dim", "v_head_dim", "rope_dim", "dims"), (1, MAX_HEAD_DIM)),
     **dict.fromkeys(("dim", "width", "kv_rank", "q_rank", "mask_size"), (1, MAX_WIDTH)),
     "vocab_size": (1, MAX_VOCAB),
     **dict.fromkeys(("pool_width", "n_choices", "n_tags"), (1, MAX_WIDTH)),
     "features": (1, 16),  # more rows could overflow their sum
     "taps": (1, MAX_TAPS),
-    "weights_from": (0, MAX_LAYERS),
+    **dict.fromkeys(("weights_from", "cache_from"), (0, MAX_LAYERS)),
+    **dict.fromkeys(("key_dim", "value_dim"), (1, MAX_HEAD_DIM)),
     "original_context": (0, MAX_CONTEXT),
 }
 # Every other number is positive, and float32 can hold it.
@@ -56,8 +57,13 @@ def _problems(spec: ModelSpec) -> Iterator[str]:
     yield from _value_problems(spec, (ModelSpec,), "spec")
     if spec.encoder and spec.embed_scale != 1:
         yield "spec.embed_scale must be 1 in an encoder"
+    if spec.encoder and (spec.learned_positions or any(layer.side for layer in spec.layers)):
+        yield "spec.encoder cannot go with learned_positions or a layer's side"
     for index, layer in enumerate(spec.layers):
         path = f"spec.layers[{index}]"
+        if isinstance(layer.mixer, DeltaSpec):
+            yield from (f"{path}.mixer.{text}" for text in _delta_problems(layer.mixer))
+        yield from (f"{path}.mixer.{text}" for text in _sharing_problems(spec, index))
         if isinstance(layer.mixer, AttentionSpec):
             yield from (f"{path}.mixer.{text}" for text in _attention_problems(layer.mixer))
         if layer.ffn.taps > 1 and not (spec.encoder and layer.ffn.taps % 2):
@@ -118,7 +124,34 @@ def is_positive_number(value: Any) -> bool:
     return number and _SMALLEST <= value <= _LARGEST
 
 
+def _delta_problems(spec: DeltaSpec) -> Iterator[str]:
+    if spec.n_heads % spec.n_key_heads:
+        yield f"n_key_heads is {spec.n_key_heads}, but must divide n_heads, which is {spec.n_heads}"
+    if (width := 2 * spec.n_key_heads * spec.key_dim + spec.n_heads * spec.value_dim) > MAX_WIDTH:
+        yield f"q, k and v are {width:,} wide together, but the limit is {MAX_WIDTH:,}"
+
+
+def _sharing_problems(model: ModelSpec, index: int) -> Iterator[str]:
+    def cache(spec: AttentionSpec) -> object:
+        heads = spec.n_kv_heads, spec.head_dim, spec.v_heads, spec.v_dim
+        return heads, spec.window, spec.causal, spec.latent
+
+    own = model.layers[index].mixer
+    if not isinstance(own, AttentionSpec) or own.cache_from is None:
+        return
+    other = model.layers[own.cache_from].mixer if own.cache_from < index else None
+    if not isinstance(other, AttentionSpec) or other.cache_from is not None:
+        yield f"cache_from is {own.cache_from}, but must be an earlier layer that has a cache"
+    elif own.latent or cache(own) != cache(other):
+        yield (
+            f"cache_from is {own.cache_from}, so the two layers need the same window and the same "
+            "heads of keys and values, and neither may have a latent"
+        )
+
+
 def _attention_problems(spec: AttentionSpec) -> Iterator[str]:
+    if spec.v_norm and spec.latent:
+        yield "v_norm cannot be used in latent attention. Remove it"
     for name, count in (("n_kv_heads", spec.n_kv_heads), ("n_v_heads", spec.v_heads)):
         if spec.n_heads % count:
             yield f"{name} is {count}, but must divide n_heads, which is {spec.n_heads}"

@@ -1,16 +1,28 @@
 """The names and shapes of the tensors that a spec needs. Matrices are [outputs, inputs]."""
 
-from edgellm.spec import AttentionSpec, ConvSpec, FfnSpec, LayerSpec, ModelSpec, NormSpec
+from edgellm.spec import (
+    AttentionSpec,
+    ConvSpec,
+    DeltaSpec,
+    FfnSpec,
+    LayerSpec,
+    MixerSpec,
+    ModelSpec,
+    NormSpec,
+    SideSpec,
+)
 
 Shapes = dict[str, tuple[int, ...]]
 
 
 def tensor_shapes(spec: ModelSpec) -> Shapes:
     shapes: Shapes = {"embed.weight": (spec.vocab_size, spec.dim)}
+    if spec.learned_positions:
+        shapes["position_embed.weight"] = (spec.max_context, spec.dim)
     shapes |= _norm("embed_norm", spec.embed_norm, spec.dim)
     for index, layer in enumerate(spec.layers):
         if layer.weights_from is None:
-            own = layer_shapes(layer, spec.dim)
+            own = layer_shapes(layer, spec.dim, spec.vocab_size)
             shapes |= {f"layers.{index}.{name}": shape for name, shape in own.items()}
     shapes |= _norm("final_norm", spec.final_norm, spec.dim)
     if encoder := spec.encoder:
@@ -22,17 +34,29 @@ def tensor_shapes(spec: ModelSpec) -> Shapes:
     return shapes
 
 
-def layer_shapes(layer: LayerSpec, dim: int) -> Shapes:
+def layer_shapes(layer: LayerSpec, dim: int, vocab_size: int = 1) -> Shapes:
     """One layer's tensors, without the `layers.N.` prefix."""
-    mixer = layer.mixer
     return {
         **_norm("mixer_norm", layer.norm, dim),
-        **(_attention(mixer, dim) if isinstance(mixer, AttentionSpec) else _conv(mixer, dim)),
+        **_mixer(layer.mixer, dim),
         **_norm("mixer_post_norm", layer.post_norm, dim),
         **_norm("ffn_norm", layer.norm, dim),
         **_ffn(layer.ffn, dim),
         **_norm("ffn_post_norm", layer.post_norm, dim),
+        **(_side(layer.side, dim, vocab_size) if layer.side else {}),
+        **({"output_scale": (1,)} if layer.scaled_output else {}),
     }
+
+
+def has_token_rows(name: str) -> bool:
+    """Whether a tensor has a row for each token of the vocabulary."""
+    return name in ("embed.weight", "head.weight") or name.endswith(".side.embed.weight")
+
+
+def _mixer(spec: MixerSpec, dim: int) -> Shapes:
+    if isinstance(spec, AttentionSpec):
+        return _attention(spec, dim)
+    return _conv(spec, dim) if isinstance(spec, ConvSpec) else _delta(spec, dim)
 
 
 def _linear(name: str, rows: int, columns: int, bias: bool = False) -> Shapes:
@@ -53,7 +77,9 @@ def _attention(spec: AttentionSpec, dim: int) -> Shapes:
     latent = spec.latent
     q_input = latent.q_rank if latent and latent.q_rank else dim
     shapes: Shapes = {}
-    if latent is None:
+    if spec.cache_from is not None:
+        shapes |= _linear("attn.q", q_width, dim, spec.qkv_bias)
+    elif latent is None:
         shapes |= _linear("attn.q", q_width, dim, spec.qkv_bias)
         shapes |= _linear("attn.k", spec.n_kv_heads * spec.head_dim, dim, spec.qkv_bias)
         shapes |= _linear("attn.v", spec.v_heads * spec.v_dim, dim, spec.qkv_bias)
@@ -69,7 +95,9 @@ def _attention(spec: AttentionSpec, dim: int) -> Shapes:
         head_rows = spec.head_dim - latent.rope_dim + spec.v_dim
         shapes |= _linear("attn.kv_up", spec.n_heads * head_rows, latent.kv_rank)
     shapes |= _norm("attn.q_norm", spec.qk_norm, spec.head_dim)
-    shapes |= _norm("attn.k_norm", spec.qk_norm, spec.head_dim)
+    if spec.cache_from is None:
+        shapes |= _norm("attn.k_norm", spec.qk_norm, spec.head_dim)
+        shapes |= _norm("attn.v_norm", spec.v_norm, spec.v_dim)
     if spec.gate:
         shapes |= _linear("attn.gate", spec.n_heads if spec.gate_per_head else out_width, dim)
     if spec.sink_logits:
@@ -89,6 +117,32 @@ def _conv(spec: ConvSpec, dim: int) -> Shapes:
         **_linear("conv.in", 3 * dim, dim, spec.bias),
         **_linear("conv.filter", dim, spec.taps, spec.bias),  # the last tap is the newest token
         **_linear("conv.out", dim, dim, spec.bias),
+    }
+
+
+def _delta(spec: DeltaSpec, dim: int) -> Shapes:
+    v_width = spec.n_heads * spec.value_dim
+    width = 2 * spec.n_key_heads * spec.key_dim + v_width
+    return {
+        **_linear("delta.qkv", width, dim),
+        **_linear("delta.filter", width, spec.taps),
+        **_linear("delta.gate", v_width, dim),
+        **_linear("delta.beta", spec.n_heads, dim),
+        **_linear("delta.step", spec.n_heads, dim, bias=True),
+        "delta.log_rate": (spec.n_heads,),
+        **_norm("delta.norm", spec.norm, spec.value_dim),
+        **_linear("delta.out", dim, v_width),
+    }
+
+
+def _side(spec: SideSpec, dim: int, vocab_size: int) -> Shapes:
+    return {
+        **_linear("side.embed", vocab_size, spec.width),
+        **_linear("side.project", spec.width, dim),
+        **_norm("side.norm", spec.norm, spec.width),
+        **_linear("side.gate", spec.width, dim),
+        **_linear("side.out", dim, spec.width),
+        **_norm("side.post_norm", spec.norm, dim),
     }
 
 

@@ -29,7 +29,8 @@ STORED_OPS: dict[str, tuple[type[Op], dict[str, Any]]] = {
         | _keys("values", softcap=None, slopes=None, sink_logits=None, selection=None)
         | {"pinned": 0, "pinned_q": None},
     ),
-    "Embed": (ops.Embed, _keys("weight", scale=1.0)),
+    "Delta": (ops.Delta, _keys("q k v beta step rate n_key_heads")),
+    "Embed": (ops.Embed, _keys("weight", scale=1.0, by_position=False)),
     "EmbedSum": (ops.EmbedSum, _keys("weight features")),
     "Gate": (ops.Gate, _keys("x function", other=None)),
     "Head": (ops.Head, _LINEAR | {"scale": 1.0, "softcap": None}),

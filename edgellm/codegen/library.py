@@ -122,7 +122,7 @@ def _model_source(
         **values,
         op_headers=op_headers,
         engine_headers=engine_headers + [PurePosixPath(addon.source).name for addon in addons],
-        embedding=feeding.tiling(embed.weight),
+        embeddings={"el_embedding": feeding.tiling(embed.weight)} | feeding.orders,
         tables=tables,
         head=head,
         scored_rows=scored_rows,

@@ -43,6 +43,7 @@ class StepTable:
     prefix: str  # of the names of its parameter structs
     features: set[str] = field(default_factory=set)
     formats: set[WeightFormat] = field(default_factory=set)  # those whose kernels it calls
+    orders: dict[str, TileLayout] = field(default_factory=dict)  # of the matrices that Embed reads
 
     def __post_init__(self) -> None:
         self.graph, self.shapes = self.placement.graph, self.program.shapes
@@ -127,13 +128,18 @@ class StepTable:
         constant = self.graph.constants[op.weight]
         scale, exponent = split_scale(op.scale)
         self._uses("WIDE_EMBEDDING", constant.format is not INT4)
+        first = self.graph.ops[0]
+        usual = isinstance(first, ops.Embed) and self.tiling(first.weight) == self.tiling(op.weight)
+        stem = "el_embedding" if usual else f"el_{constant.encoding}_embedding"
+        self.orders[stem] = self.tiling(op.weight)
         fields = {
             "matrix": self.at[op.weight],
-            "order": "&el_embedding_order",
+            "order": f"&{stem}_order",
             "tile_bytes": self.tiling(op.weight).tile_bytes(constant),
             "scale": scale,
             "exponent": self._exponent(op.weight) + exponent + 10,
             "format": constant.format.c_name,
+            "by_position": self._uses("POSITIONS", op.by_position),
         }
         return self._row_step("embed", op, fields)
 
@@ -300,6 +306,23 @@ class StepTable:
             "taps": op.taps,
         }
         return self._row_step("short_conv", op, fields)
+
+    @step.register
+    def _delta(self, op: ops.Delta) -> Step:
+        (state,) = op.state
+        fields = {
+            "out": self._output(op),
+            **{name: self.view(getattr(op, name)) for name in ("q", "k", "v", "beta", "step")},
+            "rate": self.view(op.rate),
+            "memory": _view(self.at[op.memory], self.shapes.state_row(state).stride, ROW_HEADER),
+            "work": _view(self.at[work_of(op.out)], self.shapes.delta_work(op).stride, 0),
+            "log1p": self.at["table.log1p"],
+            "n_heads": op.n_heads,
+            "key_share": op.n_heads // op.n_key_heads,
+            "key_dim": op.key_dim,
+            "value_dim": op.value_dim,
+        }
+        return Step("delta", fields, _SMALL_OP_COST * op.key_dim * op.value_dim, op.n_heads)
 
     @step.register
     def _indexer(self, op: ops.Indexer) -> Step:

@@ -22,6 +22,7 @@ def make_endless(graph: Graph, context: int) -> Graph:
     for cause, present in (
         ("attention that is not causal", not graph.causal),
         ("an additive mask", graph.mask_size is not None),
+        ("learned positions", graph.n_positions is not None),
         ("a sparse indexer", any(isinstance(op, Indexer) for op in graph.ops)),
     ):
         if present:

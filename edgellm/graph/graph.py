@@ -12,7 +12,7 @@ from edgellm.errors import InputError
 from edgellm.graph.constants import Constant, Fixed, Matrix
 from edgellm.graph.formats import WeightFormat
 from edgellm.graph.numerics import Ints
-from edgellm.graph.ops import CacheReader, CacheType, Op, State, Store
+from edgellm.graph.ops import CacheReader, CacheType, Embed, Op, State, Store
 
 RealSource = Callable[[], NDArray[Any]]
 
@@ -110,6 +110,21 @@ class Graph:
         """No sequence may be longer than an additive mask."""
         masks = [op.mask for op in self.ops if isinstance(op, CacheReader) and op.mask]
         return min((self.constants[name].shape[0] for name in masks), default=None)
+
+    @property
+    def n_positions(self) -> int | None:
+        """How many positions the model has learned an embedding for, if any."""
+        tables = [op.weight for op in self.ops if isinstance(op, Embed) and op.by_position]
+        return min((self.constants[name].shape[0] for name in tables), default=None)
+
+    @cached_property
+    def longest(self) -> int | None:
+        """The most tokens that a sequence can have, where the model's `limiter` sets that."""
+        return min(filter(None, (self.mask_size, self.n_positions)), default=None)
+
+    @property
+    def limiter(self) -> str:
+        return "mask" if self.longest == self.mask_size else "table of positions"
 
     def with_cache_type(self, kind: CacheType) -> "Graph":
         ops = (replace(op, type=kind) if isinstance(op, Store) else op for op in self.ops)

@@ -41,6 +41,9 @@ def table(name: str) -> Reals:
         return np.sin(2 * np.pi * unit)
     if name == "rsqrt":  # read only from a quarter up
         return 0.5 / np.sqrt(np.maximum(unit, 0.25))
+    if name == "log1p":
+        u = np.maximum(unit, 1e-9)
+        return np.log1p(u) / u
     if name == "softcap":
         u = np.maximum(8 * unit, 1e-9)
         return np.tanh(u) / u

@@ -13,15 +13,13 @@ from edgellm.importers.settings import Settings
 from edgellm.spec import (
     Activation,
     AttentionSpec,
-    ConvSpec,
     FfnSpec,
     LayerSpec,
+    MixerSpec,
     ModelSpec,
     NormSpec,
 )
 from edgellm.spec_check import MAX_HEAD_DIM, MAX_HEADS, MAX_LAYERS, MAX_VOCAB, MAX_WIDTH
-
-Mixer = AttentionSpec | ConvSpec
 
 ACTIVATIONS: dict[str, Activation] = {
     "silu": "silu",
@@ -74,6 +72,7 @@ class Family:
     # Rearranges the stored tensors, where the checkpoint's layout is not the spec's.
     prepare: Callable[[Settings, Stored], Stored] = lambda config, stored: stored
     other_names: Names = field(default_factory=dict)  # tried where the usual name is absent
+    harmless: tuple[str, ...] = ()  # patterns of tensors that may go unused
 
 
 def n_layers(config: Settings) -> int:
@@ -99,6 +98,16 @@ def heads(config: Settings) -> AttentionSpec:
         rope=None,
         qkv_bias=bias,
         out_bias=bias,
+    )
+
+
+def full_heads(config: Settings) -> AttentionSpec:
+    """For families in which every head has its own keys and values, and no setting says so."""
+    n_heads = config.size("num_attention_heads", limit=MAX_HEADS)
+    if dim(config) % n_heads:
+        config.refuse("num_attention_heads", f"it must divide the width, {dim(config)}. Correct it")
+    return AttentionSpec(
+        n_heads=n_heads, n_kv_heads=n_heads, head_dim=dim(config) // n_heads, rope=None
     )
 
 
@@ -141,7 +150,7 @@ def require_dense(config: Settings, n_leading_dense: int) -> None:
     config.ignore_matching(*EXPERT_SETTINGS)
 
 
-def layers(config: Settings, mixers: Iterable[Mixer], **changes: Any) -> list[LayerSpec]:
+def layers(config: Settings, mixers: Iterable[MixerSpec], **changes: Any) -> list[LayerSpec]:
     """Llama's layer around each mixer. `changes` replace fields of `LayerSpec`."""
     common: dict[str, Any] = {"ffn": ffn(config), "norm": norm(config)} | changes
     return [LayerSpec(mixer=mixer, **common) for mixer in mixers]

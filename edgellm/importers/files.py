@@ -52,3 +52,13 @@ def read_array(path: Path, offset: int, dtype: DTypeLike, count: int) -> NDArray
     if values.size != count:
         raise cut_short(path, offset + count * values.itemsize)
     return values
+
+
+def map_array(path: Path, offset: int, dtype: DTypeLike, count: int) -> NDArray:
+    """For copying a small part out of a large array."""
+    try:
+        return np.memmap(path, dtype, "r", offset, (count,))
+    except OSError as error:
+        raise InputError(f"Cannot read {path} any more: {error.strerror}. Try again.") from None
+    except ValueError:
+        raise cut_short(path, offset + count * np.dtype(dtype).itemsize) from None

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from edgellm.errors import InputError
 from edgellm.files.textfiles import read_json
-from edgellm.importers.files import cut_short, read_array, read_start
+from edgellm.importers.files import cut_short, map_array, read_array, read_start
 
 MAX_JSON_BYTES = 4 << 20  # of settings, an index or a header: room for 25,000 tensors
 FLOAT_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "bfloat16", "F64": "<f8"}
@@ -51,7 +51,7 @@ class Folder:
         _, entries = self._layout(name)
         return {key: (entry["dtype"], tuple(entry["shape"])) for key, entry in entries.items()}
 
-    def read(self, name: str, tensor: str) -> NDArray:
+    def read(self, name: str, tensor: str, mapped: bool = False) -> NDArray:
         """A tensor whose type is in FLOAT_TYPES."""
         start, entries = self._layout(name)
         entry = entries[tensor]
@@ -60,7 +60,8 @@ class Folder:
             # It teaches numpy the name, and can take a second to load.
             import ml_dtypes  # noqa: F401
         dtype = np.dtype(FLOAT_TYPES[entry["dtype"]])
-        return read_array(self.weights_path(name), offset, dtype, math.prod(shape)).reshape(shape)
+        read = map_array if mapped else read_array
+        return read(self.weights_path(name), offset, dtype, math.prod(shape)).reshape(shape)
 
     def _layout(self, name: str) -> tuple[int, dict[str, Any]]:
         if name not in self._layouts:

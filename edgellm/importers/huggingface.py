@@ -10,6 +10,7 @@ from edgellm.importers.families import FAMILIES
 from edgellm.importers.folders import Folder
 from edgellm.importers.harmless import skip_harmless
 from edgellm.importers.mapping import Stored, map_tensors
+from edgellm.importers.multimodal import left_out_warning, text_settings, text_tensors
 from edgellm.importers.settings import Settings
 from edgellm.importers.shards import stored_tensors
 from edgellm.model import StoredTensor
@@ -31,8 +32,10 @@ _OTHER_KINDS = {
 def read_huggingface(folder: Folder) -> Checkpoint:
     config = Settings(folder.read_json(CONFIG), f"{folder.source}/{CONFIG}")
     family, spec = read_config(config)
+    text = text_settings(config)
     embed, head = (f"{family.names[name]}.weight" for name in ("embed", "head"))
-    stored = family.prepare(config, _with_prefix(stored_tensors(folder), embed, head))
+    stored, left_out = text_tensors(stored_tensors(folder))
+    stored = family.prepare(text, _with_prefix(stored, embed, head))
     if spec.tied_head and head in stored:
         stored[embed] = _tied(stored.get(embed), stored.pop(head))
     tensors = map_tensors(
@@ -40,27 +43,29 @@ def read_huggingface(folder: Folder) -> Checkpoint:
         family.names,
         stored,
         folder.source,
-        harmless=_HARMLESS_TENSORS,
+        harmless=_HARMLESS_TENSORS + family.harmless,
         other_names=family.other_names,
     )
     return Checkpoint(
         spec=spec,
         tensors=tensors,
         own_tokenizer=lambda: find_tokenizer(folder.path),
-        stop_tokens=_end_tokens(config) + _generation_end_tokens(folder),
+        stop_tokens=_end_tokens(config) + _end_tokens(text) + _generation_end_tokens(folder),
+        warnings=(left_out_warning(folder.source),) * left_out,
     )
 
 
 def read_config(config: Settings) -> tuple[Family, ModelSpec]:
-    family = _family(config)
+    text = text_settings(config)
+    family = _family(text)
     if "quantization_config" in config or "quantization" in config:
         raise InputError(
             f"{config.file} has a quantization_config, so its weights are already quantised. Use "
             "the float32, float16 or bfloat16 original, or a GGUF file."
         )
-    spec = family.read_spec(config)
-    skip_harmless(config)
-    config.refuse_unread()
+    spec = family.read_spec(text)
+    skip_harmless(text)
+    text.refuse_unread()
     return family, spec
 
 
@@ -69,7 +74,7 @@ def _family(config: Settings) -> Family:
     if name is not None and str(name) not in FAMILIES:
         for kind, keys in _OTHER_KINDS.items():
             if any(key in config for key in keys):
-                config.refuse("model_type", f"edgellm does not run {kind} models")
+                config.refuse("model_type", f"edgellm does not run this family of {kind} models")
         config.refuse(
             "model_type",
             f"edgellm knows only {', '.join(FAMILIES)}. A model made of the same features can be "

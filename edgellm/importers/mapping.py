@@ -23,6 +23,13 @@ def in_layers(prefix: str, names: Names) -> dict[str, str]:
     return {f"layers.*.{ours}": f"{prefix}.*.{theirs}" for ours, theirs in names.items()}
 
 
+def by_role(tensor: StoredTensor, n_heads: int, n_roles: int) -> StoredTensor:
+    """From rows that hold each head's query, key and so on in turn, to all the queries first."""
+    return tensor.changed(
+        lambda rows: rows.reshape(n_heads, n_roles, -1).swapaxes(0, 1).reshape(rows.shape)
+    )
+
+
 def lookup(name: str, names: Names) -> tuple[str, str] | None:
     """The most specific key that covers a spec's tensor, and the checkpoint's name for it."""
     layer = re.match(r"layers\.(\d+)\.", name)

@@ -37,6 +37,10 @@ class Settings:
         """These keys do not change what the model computes."""
         self._read.update(keys)
 
+    def drop(self, key: str) -> None:
+        """From now on it is absent."""
+        self._values.pop(key, None)
+
     def ignore_matching(self, *patterns: str) -> None:
         matches = re.compile("|".join(map(fnmatch.translate, patterns))).match
         self._read.update(filter(matches, self._values))

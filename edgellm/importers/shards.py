@@ -27,7 +27,8 @@ def stored_tensors(folder: Folder) -> Stored:
                     "different checkpoints: download or save them again."
                 )
             read = partial(_read, folder, file, name, kind)
-            stored[name] = StoredTensor(name, f"{folder.source}/{file}", shape, read)
+            where = f"{folder.source}/{file}"
+            stored[name] = StoredTensor(name, where, shape, read, partial(read, mapped=True))
     if missing := [name for name in listed if name not in stored]:
         raise InputError(
             f"{folder.source}/{INDEX} puts the tensor {missing[0]} in {listed[missing[0]]}, which "
@@ -36,13 +37,13 @@ def stored_tensors(folder: Folder) -> Stored:
     return stored
 
 
-def _read(folder: Folder, file: str, name: str, kind: str) -> NDArray:
+def _read(folder: Folder, file: str, name: str, kind: str, mapped: bool = False) -> NDArray:
     if kind not in FLOAT_TYPES:
         raise InputError(
             f"The tensor {name} in {folder.source}/{file} has type {kind}, so the checkpoint is "
             "already quantised. Use the float32, float16 or bfloat16 original."
         )
-    return folder.read(file, name)
+    return folder.read(file, name, mapped)
 
 
 def _read_index(folder: Folder) -> dict[str, str]:

@@ -6,12 +6,15 @@ from itertools import groupby
 from typing import Any, get_args, get_origin
 
 from edgellm.errors import InputError
-from edgellm.spec import AttentionSpec, ConvSpec, LayerSpec, ModelSpec
+from edgellm.spec import AttentionSpec, ConvSpec, DeltaSpec, LayerSpec, ModelSpec
 from edgellm.spec_check import MAX_LAYERS, check_spec, field_types
 
 
 def spec_from_json(value: Any) -> ModelSpec:
-    """A mixer with `taps` is a convolution. A layer with `repeat` stands for that many."""
+    """A mixer with `key_dim` is the delta rule, and any other with `taps` is a convolution.
+
+    A layer with `repeat` stands for that many.
+    """
     spec = _read(value, (ModelSpec,), "spec")
     check_spec(spec)
     return spec
@@ -39,7 +42,9 @@ def _read(value: Any, types: tuple[Any, ...], path: str) -> Any:
         return _read_layers(value, path) if LayerSpec in get_args(kind) else tuple(value)
     if not (isinstance(value, dict) and isinstance(kind, type) and is_dataclass(kind)):
         return value
-    if kind is AttentionSpec and "taps" in value:
+    if kind is AttentionSpec and "key_dim" in value:
+        kind = DeltaSpec
+    elif kind is AttentionSpec and "taps" in value:
         kind = ConvSpec
     known = field_types(kind)
     for key in value:

@@ -7,8 +7,10 @@ from edgellm.graph.formats import DEFAULT, WeightType
 from edgellm.graph.ops import CacheType, View
 from edgellm.lower.attention import AttentionLowering
 from edgellm.lower.builder import Builder, Scope
+from edgellm.lower.delta import lower_delta
+from edgellm.lower.side import SideLowering
 from edgellm.model import Model
-from edgellm.spec import ConvSpec, EncoderSpec, FfnSpec, LayerSpec, RopeSpec
+from edgellm.spec import ConvSpec, DeltaSpec, EncoderSpec, FfnSpec, LayerSpec, RopeSpec
 
 
 def lower(
@@ -23,20 +25,29 @@ def lower(
         x = build.emit(ops.EmbedSum, "embed", spec.dim, weight=embedding, features=encoder.features)
     else:
         x = build.emit(ops.Embed, "embed", spec.dim, weight=embedding, scale=spec.embed_scale)
-    x = build.norm("embed_norm", x, spec.embed_norm)
+    x = build.norm("embed_norm", _with_positions(build, x), spec.embed_norm)
+    sides = SideLowering(build, x)
 
     rope_names: dict[tuple[RopeSpec, int], str] = {}
     for index, layer in enumerate(spec.layers):
         owner = index if layer.weights_from is None else layer.weights_from
         build.scope = Scope(f"layers.{index}.", f"layers.{owner}.")
-        h = build.norm("mixer_norm", x, layer.norm)
+        before, h = x, build.norm("mixer_norm", x, layer.norm)
         if isinstance(layer.mixer, ConvSpec):
             x = _close(build, layer, x, _conv(build, layer.mixer, h), "mixer", "conv", "out")
+        elif isinstance(layer.mixer, DeltaSpec):
+            x = _close(build, layer, x, lower_delta(build, layer.mixer, h), "mixer", "delta", "out")
         else:
             h = AttentionLowering(build, layer.mixer, cache_type, rope_names).lower(h)
             x = _close(build, layer, x, h, "mixer", "attn", "out")
-        h = _ffn(build, layer.ffn, build.norm("ffn_norm", x, layer.norm))
+        h = _ffn(
+            build, layer.ffn, build.norm("ffn_norm", before if layer.parallel else x, layer.norm)
+        )
         x = _close(build, layer, x, h, "ffn", "ffn", "down")
+        if layer.side:
+            x = sides.lower(layer.side, x)
+        if layer.scaled_output:
+            x = build.gate("scaled", View(build.tensor("output_scale", "row"), 1), "identity", x)
 
     build.scope = Scope()
     hidden = build.norm("final_norm", x, spec.final_norm)
@@ -92,13 +103,20 @@ def _close(
     return build.emit(ops.Add, f"{half}_residual", x.width, a=x, b=h)
 
 
+def _with_positions(build: Builder, x: View) -> View:
+    if not build.model.spec.learned_positions:
+        return x
+    table = build.matrix("position_embed")
+    rows = build.emit(ops.Embed, "position_embed", x.width, weight=table, by_position=True)
+    return build.emit(ops.Add, "position_add", x.width, a=x, b=rows)
+
+
 def _conv(build: Builder, spec: ConvSpec, x: View) -> View:
     dim = x.width
     projected = build.linear("conv", "in", x)
     before, after, signal = (projected.part(part * dim, dim) for part in range(3))
     h = build.gate("conv.before", before, "identity", signal)
-    weight = build.tensor("conv.filter.weight", "vector", lambda w: w.T, (spec.taps, dim))
-    h = build.emit(ops.ShortConv, "conv.filter", dim, x=h, weight=weight, taps=spec.taps)
+    h = build.convolve("conv.filter", h, spec.taps)
     if spec.bias:
         h = build.add_constant("conv.filter.bias_add", h, build.tensor("conv.filter.bias", "row"))
     return build.gate("conv.after", after, "identity", h)

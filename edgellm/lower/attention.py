@@ -24,9 +24,9 @@ class AttentionLowering:
     def lower(self, x: View) -> View:
         """From the normed input to the input of the output projection."""
         build, spec, latent = self.builder, self.spec, self.spec.latent
-        names = (
-            ["q", "k", "v"] if latent is None else ["q_down"] * bool(latent.q_rank) + ["kv_down"]
-        )
+        names = ["q", "k", "v"] if spec.cache_from is None else ["q"]
+        if latent:
+            names = ["q_down"] * bool(latent.q_rank) + ["kv_down"]
         names += ["gate"] * bool(spec.gate) + ["index_k", "index_weights"] * bool(spec.indexer)
         q_input = build.quantize("attn", x)
         parts = build.project("attn", q_input, names)
@@ -36,6 +36,8 @@ class AttentionLowering:
         selection = self._index(spec.indexer, q_input, parts) if spec.indexer else None
         if latent:
             out = self._latent(latent, q_input, parts["kv_down"], selection)
+        elif spec.cache_from is not None:
+            out = self._borrowing(spec.cache_from, parts["q"], selection)
         else:
             out = self._plain(parts["q"], parts["k"], parts["v"], selection)
         return build.gate("attn.gated", parts["gate"], spec.gate, out) if spec.gate else out
@@ -53,7 +55,20 @@ class AttentionLowering:
             k = self._rope("k", k, spec.n_kv_heads, spec.rope)
         if spec.qk_norm_after_rope:
             q, k = self._norm_heads(q, k)
+        v = self.builder.norm("attn.v_norm", v, spec.v_norm, spec.v_heads)
         keys, values = self._store("k", k, spec.n_kv_heads), self._store("v", v, spec.v_heads)
+        return self._attend(q, keys, values, spec.v_dim, selection)
+
+    def _borrowing(self, layer: int, q: View, selection: View | None) -> View:
+        """Reads an earlier layer's caches."""
+        build, spec = self.builder, self.spec
+        before, after = (None, spec.qk_norm) if spec.qk_norm_after_rope else (spec.qk_norm, None)
+        q = build.norm("attn.q_norm", q, before, spec.n_heads)
+        q = build.norm(
+            "attn.q_norm", self._rope("q", q, spec.n_heads, spec.rope), after, spec.n_heads
+        )
+        keys = View(f"layers.{layer}.attn.k_cache", spec.n_kv_heads * spec.head_dim)
+        values = View(f"layers.{layer}.attn.v_cache", spec.v_heads * spec.v_dim)
         return self._attend(q, keys, values, spec.v_dim, selection)
 
     def _latent(

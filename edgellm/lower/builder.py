@@ -119,6 +119,10 @@ class Builder:
     def linear(self, block: str, name: str, x: View, scale: float = 1) -> View:
         return self.project(block, self.quantize(f"{block}.{name}", x), [name], scale)[name]
 
+    def convolve(self, name: str, x: View, taps: int) -> View:
+        weight = self.tensor(f"{name}.weight", "vector", lambda w: w.T, (taps, x.width))
+        return self.emit(ops.ShortConv, name, x.width, x=x, weight=weight, taps=taps)
+
     def add_constant(self, name: str, x: View, row: str) -> View:
         return self.emit(ops.Add, name, x.width, a=x, b=View(row, x.width))
 

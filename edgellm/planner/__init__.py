@@ -31,7 +31,7 @@ def plan_memory(
 ) -> Placement:
     """Raises DoesNotFitError, with the plan in its details, if the graph does not fit."""
     least = (pinned_tokens(graph) if options.endless else len(graph.prefix)) + 1
-    most = min(graph.mask_size or MAX_CONTEXT, MAX_WORDS if graph.is_encoder else MAX_CONTEXT)
+    most = min(graph.longest or MAX_CONTEXT, MAX_WORDS if graph.is_encoder else MAX_CONTEXT)
     _check(graph, options, least, most)
     usual = max(min(graph.max_context, DEFAULT_CONTEXT, most), least)
     request = Request(
@@ -82,7 +82,7 @@ def plan_memory(
 
 
 def _check(graph: Graph, options: Options, least: int, most: int) -> None:
-    reason = " (the size of the model's mask)" if most == graph.mask_size else ""
+    reason = f" (the size of the model's {graph.limiter})" if most == graph.longest else ""
     held = f", since {least - 1:,} are the prefix or pinned" if least > 1 else ""
     if least > most or (options.context is not None and not least <= options.context <= most):
         raise InputError(f"--context must be from {least:,} to {most:,} tokens{reason}{held}.")

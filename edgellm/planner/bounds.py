@@ -14,7 +14,7 @@ from edgellm.targets.kernels.kernel_set import KernelSet
 _ENGINE_BYTES = 13312  # with the ops of a plain Llama
 _SCORING_BYTES = 3584
 _STEP_BYTES, _WIDE_STEP_BYTES = 64, 96  # a table entry and its parameters; with 32-bit counts
-_RARE_OP_BYTES = {ops.Indexer: 2304, ops.ShortConv: 1280, ops.Join: 768}
+_RARE_OP_BYTES = {ops.Indexer: 2304, ops.ShortConv: 1280, ops.Join: 768, ops.Delta: 3072}
 _RARE_FEATURE_BYTES = 4096  # for them all
 _FORMAT_BYTES = 1024  # for the kernel of each type but the default
 _SCATTER_STACK_BYTES = 384
@@ -65,6 +65,8 @@ def _is_rare(op: ops.Op) -> bool:
             return op.center or op.n_heads > 1
         case ops.Gate():
             return op.form != "times_lut" or op.other is None or op.repeat > 1
+        case ops.Embed():
+            return op.by_position
         case ops.Head():
             return bool(op.cap)
     return False

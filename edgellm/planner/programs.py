@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from edgellm.graph.ops import Attention, Linear
+from edgellm.graph.ops import Attention, Delta, Linear
 from edgellm.planner.scratch import Buffer, place
 from edgellm.planner.shapes import WORD, Shapes
 
@@ -69,6 +69,11 @@ def _body_buffers(shapes: Shapes) -> Iterator[Buffer]:
             yield Buffer(
                 work_of(op.out), op.n_heads * shapes.head_work(op).stride * WORD, index, index
             )
+        if isinstance(op, Delta):
+            work_bytes = op.n_heads * shapes.delta_work(op).stride * WORD
+            yield Buffer(work_of(op.out), work_bytes, index, index)
+            if shapes.scoring:  # as the packed state leaves it, and within a question
+                yield Buffer(op.memory, 2 * shapes.state_bytes(*op.state), index, index)
 
 
 def _state(shapes: Shapes) -> tuple[dict[str, int], dict[str, int]]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from edgellm.graph import Graph
 from edgellm.graph.constants import ROW_HEADER, Encoding
 from edgellm.graph.numerics import GROUP, KEY_BLOCK, round_up
-from edgellm.graph.ops import Attention, Indexer, Linear, Op, Quantize, State
+from edgellm.graph.ops import Attention, Delta, Indexer, Linear, Op, Quantize, State
 from edgellm.targets.kernels.kernel_set import KernelSet, Role
 from edgellm.targets.kernels.layout import CacheLayout
 
@@ -64,6 +64,8 @@ class Shapes:
         if isinstance(op, Indexer):  # a bit for each position, then a heap of 16-byte entries
             bitmap = aligned_words(-(-self.context // 32))
             return RowShape(bitmap + 4 * self.top_k(op), bitmap)
+        if isinstance(op, Delta):  # with an exponent for each value
+            return RowShape(aligned_words(ROW_HEADER + 2 * op.width))
         exponents = op.n_heads if isinstance(op, Attention) else 0
         return RowShape(aligned_words(ROW_HEADER + op.width + exponents))
 
@@ -79,6 +81,10 @@ class Shapes:
         query = 4 + (round_up(op.dim, 32) + 8) // 2
         scattered = self.scoring or bool(self.graph.prefix)
         return RowShape(query + aligned_words(op.v_dim) * scattered, query)
+
+    def delta_work(self, op: Delta) -> RowShape:
+        """A head's key and query."""
+        return RowShape(aligned_words(2 * op.key_dim), 0)
 
     def state_row(self, state: State) -> RowShape:
         return RowShape(aligned_words(ROW_HEADER + state.shape[1]))

@@ -13,6 +13,7 @@ from edgellm.graph.numerics import Floats, Ints
 from edgellm.graph.ops import Op, Rows, View
 from edgellm.graph.ops.attention import grouped_matmul
 from edgellm.graph.ops.base import merge_heads, split_heads
+from edgellm.graph.tables import sigmoid
 from edgellm.simulator.reference import FloatPass
 
 Real = Callable[[str], NDArray[Any]]
@@ -71,7 +72,7 @@ class Tape(FloatPass):
     def add_matrix_gradient(self, op: ops.Linear | ops.Embed, gradient: Floats, to: Floats) -> None:
         """From what a `Visitor` sees."""
         if isinstance(op, ops.Embed):
-            np.add.at(to, self.rows.tokens, gradient)
+            np.add.at(to, op.indices(self.rows), gradient)
             return
         shape = self.rows.tokens.size, op.blocks, -1
         x = self.output(op.x.tensor).reshape(shape).swapaxes(0, 1)
@@ -166,6 +167,45 @@ def _short_conv(op: ops.ShortConv, tape: Tape, gradient: Floats) -> None:
     padded = np.pad(gradient, [(0, 0), (0, op.taps - 1), (0, 0)])
     taps = [padded[:, k : k + n_rows] * weight[-1 - k] for k in range(op.taps)]
     tape.add(op.x, np.sum(taps, axis=0))
+
+
+@_backward.register
+def _delta(op: ops.Delta, tape: Tape, gradient: Floats) -> None:
+    """Runs forward again for each token's decayed state, and then back through the tokens."""
+
+    def outer(left: Floats, right: Floats) -> Floats:
+        return left[..., None] * right[..., None, :]
+
+    def over_values(left: Floats, matrix: Floats) -> Floats:
+        return (left[..., None, :] @ matrix)[..., 0, :]
+
+    operands = [x.swapaxes(0, 1) for x in op.float_operands(tape)]  # by token first
+    (q, k, v, beta, decay), gradient = operands, split_heads(gradient, op.n_heads).swapaxes(0, 1)
+    dq, dk, dv, d_beta, d_log_decay = (np.empty_like(x) for x in operands)
+    memory, history = 0 * outer(v[0], k[0]), []
+    for t in range(len(v)):
+        decayed = memory * decay[t][..., None]
+        lack = v[t] - np.vecdot(decayed, k[t][..., None, :])
+        memory = decayed + outer(beta[t] * lack, k[t])
+        dq[t] = over_values(gradient[t], memory)
+        history.append((decayed, lack))
+    back = np.zeros_like(memory)
+    for t in reversed(range(len(v))):
+        decayed, lack = history.pop()
+        back += outer(gradient[t], q[t])
+        d_change = np.vecdot(back, k[t][..., None, :])
+        d_beta[t], dv[t] = np.vecdot(d_change, lack)[..., None], beta[t] * d_change
+        dk[t] = over_values(beta[t] * lack, back) - over_values(dv[t], decayed)
+        back -= outer(dv[t], k[t])
+        d_log_decay[t] = np.vecdot(back, decayed).sum(axis=-1, keepdims=True)
+        back *= decay[t][..., None]
+    for view, shared in (op.q, dq), (op.k, dk):
+        by_key_head = shared.reshape(*shared.shape[:2], op.n_key_heads, -1, op.key_dim)
+        tape.add(view, merge_heads(by_key_head.sum(axis=3).swapaxes(0, 1)))
+    tape.add(op.v, merge_heads(dv.swapaxes(0, 1)))
+    tape.add(op.beta, merge_heads(d_beta.swapaxes(0, 1)))
+    slope = -tape.read(op.rate) * sigmoid(tape.read(op.step))
+    tape.add(op.step, merge_heads(d_log_decay.swapaxes(0, 1)) * slope)
 
 
 @_backward.register

@@ -59,7 +59,7 @@ def measure_hessian(
         if isinstance(op, ops.Embed):  # an error in a row reaches the model directly
             total = totals[stacks[op.weight][0].name]
             total.inputs += gradient.T @ gradient
-            np.add.at(total.outputs, tape.rows.tokens.ravel(), 1)
+            np.add.at(total.outputs, op.indices(tape.rows).ravel(), 1)
             return
         x = tape.output(op.x.tensor).reshape(len(gradient), op.blocks, -1)
         for part in stacks[op.weight]:
@@ -104,7 +104,7 @@ def _token_weights(gradient: Floats) -> Floats:
 
 def _zeros(part: WeightSlice) -> Hessian:
     rows, columns = part.shape
-    vocabulary = part.tensor in ("embed.weight", "head.weight")
+    vocabulary = part.tensor.endswith(("embed.weight", "head.weight"))
     coupled = rows <= max(_MAX_COUPLED_ROWS, columns) and not vocabulary
     return Hessian(
         np.zeros((columns, columns), np.float32), np.zeros((rows,) * (1 + coupled), np.float32)

@@ -31,7 +31,7 @@ class Purpose(IntEnum):
 
 
 def sample_length(graph: Graph, wanted: int = SAMPLE_LENGTH) -> int:
-    return min(wanted, graph.max_context, graph.mask_size or wanted)
+    return min(wanted, graph.max_context, graph.longest or wanted)
 
 
 def count_weights(graph: Graph) -> int:

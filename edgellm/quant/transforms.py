@@ -15,7 +15,8 @@ from edgellm.model import Model
 from edgellm.quant.hessian import Hessian
 from edgellm.spec import AttentionSpec, LayerSpec, ModelSpec, NormSpec
 
-_WRITERS = ("attn.out", "conv.out", "ffn.down")
+_WRITERS = ("attn.out", "conv.out", "delta.out", "ffn.down")
+_OTHER_READERS = ("conv.in", "delta.qkv", "delta.gate", "delta.beta", "delta.step")
 _SCALE_LIMIT = 8  # no channel is stretched or shrunk by more, as activations must stay in int8
 
 
@@ -104,7 +105,7 @@ def rotate_residual(model: Model, seed: int, keep_hidden: bool) -> Transform | S
         return Skipped(kind, reason)
     rotation = Basis(rotation=_orthogonal(spec.dim, [seed, 0]))
     outputs: dict[str, Basis] = {}
-    inputs, vectors = {"embed.weight": rotation}, {}
+    inputs, vectors = dict.fromkeys(("embed.weight", "position_embed.weight"), rotation), {}
     for name, norm, readers in [*_stream_norms(model), ("final_norm", spec.final_norm, ["head"])]:
         gain = _gain(model, name, norm)
         if np.abs(gain).min() < 1e-6:
@@ -125,7 +126,7 @@ def _residual_obstacle(spec: ModelSpec, keep_hidden: bool) -> str | None:
         return "scoring returns the hidden rows, which it would rotate"
     if spec.tied_head:
         return "the tied head would have to be stored apart from the embedding"
-    if spec.embed_norm or any(layer.post_norm for layer in spec.layers):
+    if spec.embed_norm or any(layer.post_norm or layer.side for layer in spec.layers):
         return "a norm scales each channel on its way into the stream"
     if any(norm.kind != "rms" or norm.bias for norm in norms):
         return "the norms subtract a mean or add a bias"
@@ -137,11 +138,16 @@ def _residual_obstacle(spec: ModelSpec, keep_hidden: bool) -> str | None:
 def rotate_values(model: Model, seed: int) -> Iterator[Transform | Skipped]:
     """Rotates every head's values, and rotates them back in the output projection."""
     kind = "value rotation"
+    lenders = {getattr(layer.mixer, "cache_from", None) for layer in model.spec.layers}
     for index, layer in _own_layers(model.spec):
         if not isinstance(mixer := layer.mixer, AttentionSpec):
             continue
         if mixer.latent:
             yield Skipped(kind, "the values come from a latent")
+        elif mixer.v_norm:
+            yield Skipped(kind, "a norm scales each dimension of the values")
+        elif mixer.cache_from is not None or index in lenders:
+            yield Skipped(kind, "layers share the values")
         elif mixer.gate and not mixer.gate_per_head:
             yield Skipped(kind, "each dimension of the values has a gate of its own")
         elif not _used_alike(model.spec, index):
@@ -219,7 +225,7 @@ def _stream_norms(model: Model) -> Iterator[tuple[str, NormSpec, list[str]]]:
         if not (isinstance(mixer, AttentionSpec) and mixer.latent and mixer.latent.q_rank):
             names += ["q", "index_q"]
         for norm, readers in (
-            ("mixer_norm", ["conv.in", *(f"attn.{name}" for name in names)]),
+            ("mixer_norm", [*_OTHER_READERS, *(f"attn.{name}" for name in names)]),
             ("ffn_norm", ["ffn.gate", "ffn.up"]),
         ):
             present = [prefix + n for n in readers if f"{prefix}{n}.weight" in model.tensors]

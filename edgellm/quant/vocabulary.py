@@ -14,6 +14,7 @@ from edgellm.model import Model
 from edgellm.progress import SILENT, Progress
 from edgellm.quant import shape_graph
 from edgellm.simulator.reference import FloatRun
+from edgellm.tensors import has_token_rows
 from edgellm.tokenizer import Tokenizer, compile_tokenizer
 from edgellm.tokenizer.prune import prune_tokenizer
 
@@ -87,7 +88,7 @@ def with_vocabulary(model: Model, pruned: Tokenizer) -> Model:
     def kept_rows(name: str) -> Floats:
         return model.tensor(name)[kept]
 
-    names = {"embed.weight", "head.weight"} & model.tensors.keys()
+    names = list(filter(has_token_rows, model.tensors))
     return replace(
         model,
         spec=replace(model.spec, vocab_size=len(kept)),

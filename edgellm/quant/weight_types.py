@@ -10,6 +10,9 @@ from edgellm.graph.formats import WIDEST, WeightType
 from edgellm.lower import lower
 from edgellm.model import Model
 
+# Small matrices whose errors count in every token, or pile up from one token to the next.
+_DELICATE = ("position_embed.weight", ".delta.beta.weight", ".delta.step.weight")
+
 
 def shape_graph(model: Model, options: Options) -> Graph:
     """The graph with the types that the options name. It reads no weights."""
@@ -32,9 +35,12 @@ def matrix_tensors(graph: Graph) -> list[str]:
 
 
 def named_types(model: Model, options: Options) -> dict[str, WeightType]:
-    """The type of each tensor that a pattern matches, with or without its `.weight`."""
+    """The type of each tensor that a pattern matches, with or without its `.weight`.
+
+    The delicate ones have the widest type unless a pattern gives them another.
+    """
     names = matrix_tensors(lower(model)) if options.types else []
-    types: dict[str, WeightType] = {}
+    types = {name: WIDEST.name for name in model.tensors if name.endswith(_DELICATE)}
     for pattern, kind in options.types:
         matched = [
             n for n in names if fnmatchcase(n, pattern) or fnmatchcase(n, f"{pattern}.weight")

@@ -19,9 +19,10 @@ class Pass:
     """One set of rows on its way through a graph. It never sees the memory plan."""
 
     def __init__(self, graph: Graph, rows: Rows, state: dict[str, Any]) -> None:
-        if graph.mask_size and rows.end > graph.mask_size:
+        if graph.longest and rows.end > graph.longest:
             raise InputError(
-                f"The model's mask covers {graph.mask_size} tokens, not {rows.end}. Use fewer."
+                f"The model's {graph.limiter} covers {graph.longest} tokens, not {rows.end}. "
+                "Use fewer."
             )
         self.graph, self.rows, self.state = graph, rows, state
         self.tensors: dict[str, Any] = {}

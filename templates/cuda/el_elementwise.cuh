@@ -19,7 +19,7 @@ static __device__ void el_gpu_embed(const el_embed_params *p, const el_planes &m
     const el_pass *pass, uint32_t row)
 {
     const uint8_t *weights = pass->memory[EL_WEIGHTS];
-    const uint32_t token = pass->tokens[row];
+    const uint32_t token = el_embed_index(p, pass, row);
     const uint32_t tile = token / matrix.tile_rows, r = token % matrix.tile_rows;
     const int16_t *row_scales = (const int16_t *)(weights + matrix.row_scales());
     const int8_t *sub_scales = (const int8_t *)(weights + matrix.sub_scales());

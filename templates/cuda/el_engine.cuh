@@ -123,6 +123,10 @@ static void el_launch_steps(el_engine *e, uint32_t first, uint32_t end)
             catch_up(i);
             EL_LAUNCH(el_rank_kernel, dim3(rows, (keys - 1u) / EL_INDEXER_THREADS + 1u),
                 EL_INDEXER_THREADS, e->stream, &gpu_steps[i].indexer, gpu_pass, ranks);
+        } else if (EL_IS(step, delta)) {
+            catch_up(i);
+            EL_LAUNCH(el_delta_kernel, step->delta.n_heads, EL_DELTA_THREADS, e->stream,
+                &gpu_steps[i].delta, gpu_pass);
         }
         if (rows > 1u) {
             catch_up(i + 1u);

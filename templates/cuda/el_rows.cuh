@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* The kernel that runs the small ops, any number of them in one launch.
  *
- * Linear, Attention and Indexer have a wide kernel of their own, and end here like the others.
+ * Linear, Attention, Indexer and Delta have a wide kernel of their own, and end here like the rest.
  */
 #ifndef EL_ROWS_CUH
 #define EL_ROWS_CUH
 
 #include "el_attention.cuh"
+#include "el_delta.cuh"
 #include "el_elementwise.cuh"
 #include "el_indexer.cuh"
 #include "el_norm.cuh"
@@ -16,7 +17,7 @@
 
 #define EL_EACH_KIND(apply) \
     apply(embed) apply(norm) apply(quantize) apply(linear) apply(add) apply(join) apply(gate) \
-    apply(rope) apply(store) apply(short_conv) apply(indexer) apply(attention)
+    apply(rope) apply(store) apply(short_conv) apply(indexer) apply(attention) apply(delta)
 
 #define EL_NAME_KIND(kind) el_kind_##kind,
 enum el_kind { EL_EACH_KIND(EL_NAME_KIND) };
@@ -66,6 +67,8 @@ static __device__ void el_gpu_step_row(const el_gpu_step *step, const el_pass *p
         el_gpu_select(&step->indexer, pass, row, ranks);
     } else if (EL_IS(step, attention)) {
         el_gpu_join_heads(&step->attention, pass, row);
+    } else if (EL_IS(step, delta)) {
+        el_gpu_finish_delta(&step->delta, pass, row);
     }
 }
 

@@ -91,13 +91,7 @@ static __device__ int32_t el_block_magnitude(const int32_t *x, uint32_t count)
 
 static __device__ el_extent el_block_extent(const int32_t *x, uint32_t count, int32_t exponent)
 {
-    const int32_t absmax = el_group_absmax<el_thread_block>(x, count);
-    return el_extent_of(&absmax, 1, exponent);
-}
-
-static __device__ int32_t el_aligned(int32_t value, el_extent extent, int32_t top)
-{
-    return el_shift_up(value, extent.up) >> el_down_to(extent, top);
+    return el_extent_of_one(el_group_absmax<el_thread_block>(x, count), exponent);
 }
 
 /* One thread writes the row's exponent. Returns where its mantissas go. */

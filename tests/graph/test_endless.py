@@ -22,6 +22,8 @@ from tests.support.native import Library
 from tests.support.needs import shared_file
 
 RING_CASES = [
+    "delta_rule",
+    "sides_and_shared_caches",
     "biases_and_qk_norm",
     "windows_sinks_multipliers",
     "convolutions",

@@ -13,6 +13,7 @@ from tests.support.oracles import ORACLES, saved
 _KEPT = {  # sizes, which every real config states
     *("model_type", "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers"),
     *("num_attention_heads", "num_key_value_heads", "n_layer", "n_head"),
+    *("n_embd", "n_positions", "num_heads", "num_layers", "per_layer_config"),
     *("d_model", "n_heads", "n_layers", "max_seq_len", "max_position_embeddings"),
 }
 
@@ -69,7 +70,7 @@ def test_longrope_ends_at_the_original_context():
 @pytest.mark.parametrize(
     ("name", "changes", "message"),
     [
-        ("llama", {"model_type": "gpt2"}, "'gpt2', but edgellm knows only arcee, .*edgellm.json"),
+        ("llama", {"model_type": "gptj"}, "'gptj', but edgellm knows only arcee, .*edgellm.json"),
         ("llama", {"model_type": None}, "lacks the setting model_type"),
         ("llama", {"model_type": "mixtral", "num_local_experts": 8}, "mixture-of-experts"),
         ("llama", {"model_type": "gemma3", "vision_config": {}}, "'gemma3'.* multimodal"),
@@ -94,6 +95,16 @@ def test_longrope_ends_at_the_original_context():
         ("granitemoehybrid", {"layer_types": ["attention", "mamba"]}, "layer_types.*Mamba"),
         ("granitemoehybrid", {"layer_types": None}, "layer_types.*Mamba"),
         ("lfm2", {"layer_types": ["conv", "mamba", "conv"]}, "does not implement 'mamba'"),
+        ("gpt2", {"n_head": 5}, "n_head to 5, but it must divide"),
+        ("gpt2", {"num_key_value_heads": 2}, "computes: num_key_value_heads"),
+        ("gpt_neo", {"attention_layers": None, "attention_types": [[["local"], 3]]}, "make 2 glo"),
+        ("gpt_neo", {"attention_layers": None, "attention_types": [[[1], 2]]}, "attention_types"),
+        ("qwen3_5_text", {"attn_output_gate": False}, "attn_output_gate"),
+        ("gemma4_text", {"enable_moe_block": True}, "enable_moe_block.*mixture-of-experts"),
+        ("gemma4_text", {"num_kv_shared_layers": 3}, "no earlier layer has a cache"),
+        ("gemma4_text", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
+        ("gemma4_text", {"per_layer_config": {"2": {"sliding_window": 4}}}, "2.sliding_window"),
+        ("gemma4_text", {"vocab_size_per_layer_input": 64}, "vocab_size_per_layer_input"),
         ("mpt", {"attn_config": {"clip_qkv": 6}}, "attn_config.clip_qkv"),
         ("mpt", {"attn_config": {"alibi": False}}, "attn_config.alibi"),
         ("mpt", {"n_layers": 10**9}, "sets n_layers to 1000000000"),
@@ -116,6 +127,19 @@ def test_what_is_not_implemented_is_refused_by_name(name, changes, message):
         ("lfm2", {"block_dim": 48, "conv_use_xavier_init": True, "block_out_init_scale": 1.0}),
         ("granitemoehybrid", {"layer_types": ["attention"] * 2, "init_method": "mup"}),
         ("granitemoehybrid", {"normalization_function": "rmsnorm", "rope_scaling": None}),
+        ("gpt2", {"n_ctx": 1024, "summary_type": "cls_index", "task_specific_params": {}}),
+        ("gpt_neo", {"attention_layers": None, "summary_use_proj": True, "embed_dropout": 0}),
+        ("gpt_neox", {"rope_parameters": None, "rotary_pct": 0.25, "rotary_emb_base": 10000}),
+        (
+            "qwen3_5_text",
+            {"attn_output_gate": True, "mlp_only_layers": [], "mtp_num_hidden_layers": 1},
+        ),
+        (
+            "qwen3_5_text",
+            {"rope_parameters": {"mrope_section": [1, 1, 1], "mrope_interleaved": True}},
+        ),
+        ("gemma4_text", {"per_layer_config": None, "global_head_dim": 16, "num_experts": None}),
+        ("gemma4_text", {"use_bidirectional_attention": "vision", "expert_intermediate_size": 9}),
         ("bloom", {"n_embed": 48, "hidden_size": None, "n_inner": None, "offset_alibi": 100}),
     ],
 )

@@ -55,9 +55,10 @@ SKIPPED = {
         "softcaps_and_post_norms",
         "windows_sinks_multipliers",
         "alibi_and_layer_norm",
+        "sides_and_shared_caches",
         "shared_differently",
     },
-    "values": {"latent", "shared_differently"},
+    "values": {"latent", "shared_differently", "delta_rule", "sides_and_shared_caches"},
     "norms": {"shared_differently"},
     "ffn": {"shared_differently"},
 }

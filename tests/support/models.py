@@ -8,6 +8,7 @@ from edgellm.model import Model
 from edgellm.spec import (
     AttentionSpec,
     ConvSpec,
+    DeltaSpec,
     FfnSpec,
     IndexerSpec,
     LatentSpec,
@@ -16,6 +17,7 @@ from edgellm.spec import (
     NormSpec,
     RopeScaling,
     RopeSpec,
+    SideSpec,
 )
 from edgellm.tensors import tensor_shapes
 
@@ -36,12 +38,14 @@ def random_tensors(shapes, seed):
             values[5] = -np.inf  # a row with no key at all
         elif name.endswith("sink_logits"):
             values = rng.normal(1, 1, shape)
-        elif name.endswith("conv.filter.weight"):
+        elif name.endswith("log_rate"):  # from heads that forget at once to those that never do
+            values = np.linspace(-7, 1, *shape)
+        elif name.endswith(".filter.weight"):
             values = rng.normal(0, 0.5, shape)
         elif len(shape) == 2:
             values = rng.normal(0, 0.12, shape)
         else:
-            values = rng.normal(name.endswith("norm.weight"), 0.2, shape)
+            values = rng.normal(name.endswith(("norm.weight", "output_scale")), 0.2, shape)
         tensors[name] = values.astype(np.float32)
     return tensors
 
@@ -166,6 +170,21 @@ FEATURES: dict[str, ModelSpec] = {
         layer(attention(mask_size=CONTEXT, rope=RopeSpec(scaling=_LINEAR)), weights_from=0),
         layer(attention(window=9), weights_from=0),
     ),
+    "positions_and_parallel": tiny(
+        layer(attention(rope=None), parallel=True),
+        layer(attention(rope=None, window=9), parallel=True, residual_scale=0.5),
+        learned_positions=True,
+    ),
+    "delta_rule": tiny(
+        layer(DeltaSpec(n_heads=6, n_key_heads=2, key_dim=13, value_dim=10, taps=4)),
+        layer(DeltaSpec(n_heads=2, n_key_heads=2, key_dim=32, value_dim=5, taps=2)),
+    ),
+    "sides_and_shared_caches": tiny(
+        layer(attention(v_norm=NormSpec(), window=9), side=SideSpec(width=20), scaled_output=True),
+        layer(attention(qk_norm=NormSpec())),
+        layer(attention(2, 2, window=9, cache_from=0), side=SideSpec(width=20, activation="silu")),
+        layer(attention(qk_norm=NormSpec(), cache_from=1), scaled_output=True),
+    ),
     "non_causal": tiny(layer(attention(causal=False)), layer(attention(causal=False, window=10))),
 }
 # Every causal layer in one model, for a check that is too slow to run on each case.
@@ -176,7 +195,7 @@ EVERY_LAYER = replace(
             replace(each, weights_from=None)
             for case, spec in FEATURES.items()
             for each in spec.layers
-            if case != "non_causal"
+            if case != "non_causal" and getattr(each.mixer, "cache_from", None) is None
         )
     ),
     embed_norm=_LAYER_NORM,

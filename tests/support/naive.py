@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from edgellm.spec import ConvSpec
+from edgellm.spec import ConvSpec, DeltaSpec
 
 
 def _sigmoid(x):
@@ -48,19 +48,29 @@ class _Pass:
             for i in self.rows
         ]
         self.position = [len(history) - 1 for history in self.history]
-        self.prefix = ""
+        self.prefix, self.index, self.caches = "", 0, {}
 
     def run(self):
         spec, embedding = self.spec, self.weights["embed.weight"]
         xs = [embedding[token] * spec.embed_scale for token in self.tokens]
-        xs = [self.norm("embed_norm", spec.embed_norm, x) for x in xs]
+        if spec.learned_positions:
+            xs = xs + self.weights["position_embed.weight"][self.position]
+        xs = first = [self.norm("embed_norm", spec.embed_norm, x) for x in xs]
         for index, layer in enumerate(spec.layers):
             self.prefix = f"layers.{index if layer.weights_from is None else layer.weights_from}."
-            mixer = self.convolve if isinstance(layer.mixer, ConvSpec) else self.attend
+            mixer = {ConvSpec: self.convolve, DeltaSpec: self.recur}.get(
+                type(layer.mixer), self.attend
+            )
+            self.index, before = index, xs
             for half, block, part in (("mixer", mixer, layer.mixer), ("ffn", self.ffn, layer.ffn)):
-                hs = block(part, [self.norm(f"{half}_norm", layer.norm, x) for x in xs])
+                inputs = before if layer.parallel else xs
+                hs = block(part, [self.norm(f"{half}_norm", layer.norm, x) for x in inputs])
                 hs = [self.norm(f"{half}_post_norm", layer.post_norm, h) for h in hs]
                 xs = [x + layer.residual_scale * h for x, h in zip(xs, hs, strict=True)]
+            if layer.side:
+                xs = [xs[i] + self.side(layer.side, xs[i], first[i], i) for i in self.rows]
+            if layer.scaled_output:
+                xs = [x * self.tensor("output_scale") for x in xs]
         self.prefix = ""
         hidden = np.array([self.norm("final_norm", spec.final_norm, x) for x in xs])
         logits = hidden @ self.weights.get("head.weight", embedding).T * spec.logit_scale
@@ -100,8 +110,43 @@ class _Pass:
             outs.append(self.linear("conv.out", c[i] * (total + self.bias("conv.filter"))))
         return outs
 
+    def side(self, spec, x, embedded, i):
+        projected = self.linear("side.project", embedded) / math.sqrt(len(x))
+        own = self.tensor("side.embed.weight")[self.tokens[i]] * math.sqrt(spec.width)
+        side = (self.norm("side.norm", spec.norm, projected) + own) / math.sqrt(2)
+        gated = _FUNCTIONS[spec.activation](self.linear("side.gate", x)) * side
+        return self.norm("side.post_norm", spec.norm, self.linear("side.out", gated))
+
+    def recur(self, spec, hs):
+        signals, taps = (
+            [self.linear("delta.qkv", h) for h in hs],
+            self.tensor("delta.filter.weight"),
+        )
+        states, outs, k_width = {}, [], spec.n_key_heads * spec.key_dim
+        for i, h in enumerate(hs):
+            recent = self.history[i][::-1]
+            mixed = sum(taps[:, -1 - age] * signals[j] for age, j in enumerate(recent[: spec.taps]))
+            qs, ks, vs = np.split(_FUNCTIONS[spec.activation](mixed), [k_width, 2 * k_width])
+            steps = _FUNCTIONS["softplus"](self.linear("delta.step", h))
+            decays = np.exp(-np.exp(self.tensor("delta.log_rate")) * steps)
+            betas, heads = _sigmoid(self.linear("delta.beta", h)), []
+            for head, v in enumerate(np.split(vs, spec.n_heads)):
+                shared = head * spec.n_key_heads // spec.n_heads
+                q, k = (np.split(x, spec.n_key_heads)[shared] for x in (qs, ks))
+                q, k = (x / math.sqrt(x @ x + 1e-6) for x in (q, k))
+                old = states[recent[1], head] if recent[1:] else np.zeros((len(v), len(k)))
+                erased = decays[head] * old @ (np.eye(len(k)) - betas[head] * np.outer(k, k))
+                states[i, head] = erased + betas[head] * np.outer(v, k)
+                read = states[i, head] @ q / math.sqrt(len(q))
+                heads.append(self.norm("delta.norm", spec.norm, read))
+            gates = _FUNCTIONS["silu"](self.linear("delta.gate", h))
+            outs.append(self.linear("delta.out", np.concatenate(heads) * gates))
+        return outs
+
     def attend(self, spec, hs):
         qs, ks, vs = zip(*(self.heads(spec, h, i) for i, h in enumerate(hs)), strict=True)
+        self.caches[self.index] = ks, vs
+        ks, vs = self.caches[self.index if spec.cache_from is None else spec.cache_from]
         index_keys = [self.index_key(spec.indexer, h, i) for i, h in enumerate(hs) if spec.indexer]
         outs = []
         for i in self.rows:
@@ -151,9 +196,12 @@ class _Pass:
             compressed = self.norm("attn.kv_latent_norm", latent.norm, compressed)
             ups = np.split(self.linear("attn.kv_up", compressed), spec.n_heads)
             ks, vs = [np.append(up[:plain], shared) for up in ups], [up[plain:] for up in ups]
+        elif spec.cache_from is not None:
+            ks = vs = []
         else:
             ks = np.split(self.linear("attn.k", h), spec.n_kv_heads)
             vs = np.split(self.linear("attn.v", h), spec.n_v_heads or spec.n_kv_heads)
+            vs = [self.norm("attn.v_norm", spec.v_norm, v) for v in vs]
 
         def placed(name, x):
             x = x if spec.qk_norm_after_rope else self.norm(name, spec.qk_norm, x)

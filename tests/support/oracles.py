@@ -46,7 +46,11 @@ class Oracle:
         config = AutoConfig.for_model(self.model_type, **settings)
         model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
         generator = torch.Generator().manual_seed(0)
-        for weight in model.parameters():
+        scalars = [buffer for name, buffer in model.named_buffers() if name.endswith("_scalar")]
+        for name, weight in model.named_parameters():
+            if name.endswith("A_log"):  # its default forgets all but the last token
+                weight.data.copy_(torch.linspace(-5, 1, len(weight)))
+        for weight in [*model.parameters(), *scalars]:
             noise = torch.randn(weight.shape, generator=generator)
             weight.data.copy_(weight.data + 0.2 * noise if weight.ndim == 1 else 0.12 * noise)
         return model
@@ -74,6 +78,18 @@ _GRANITE_4 = _MULTIPLIERS | {
     "layer_types": [FULL] * 2,
     "shared_intermediate_size": 72,
     "mamba_n_heads": 4,
+}
+_GPT2 = {"n_embd": 48, "n_head": 6, "n_layer": 2, "n_positions": 128}
+_NEOX = {k: v for k, v in _SIZES.items() if k != "num_key_value_heads"} | {"num_attention_heads": 3}
+_GEMMA_4 = {
+    "num_hidden_layers": 5,
+    "layer_types": [SLIDING, SLIDING, FULL, SLIDING, FULL],
+    "num_kv_shared_layers": 2,
+    "sliding_window": 9,
+    "head_dim": 8,
+    "global_head_dim": 16,
+    "hidden_size_per_layer_input": 12,
+    "vocab_size_per_layer_input": VOCAB,
 }
 _LATENT = heads(4, 4) | {
     "q_lora_rank": 20,
@@ -225,6 +241,55 @@ ORACLES = {
         {"interleaved": True, "embed_scale": 1.0, "residual_scale": 1.0, "logit_scale": 1.0},
     ),
     "arcee": Oracle("arcee", off={"activation": "relu"}),
+    "gpt2": Oracle(
+        "gpt2", sizes=_GPT2, off={"learned_positions": False, "kind": "rms", "qkv_bias": False}
+    ),
+    "gpt2-scales": Oracle(
+        "gpt2",
+        {"scale_attn_weights": False, "scale_attn_by_inverse_layer_idx": True, "n_inner": 48},
+        {"scale": 1.0},
+        _GPT2,
+    ),
+    "gpt_neo": Oracle(
+        "gpt_neo",
+        {"attention_types": [[["global", "local"], 1]], "window_size": 9},
+        {"learned_positions": False, "window": None, "scale": None},
+        {"hidden_size": 48, "num_heads": 6, "num_layers": 2, "max_position_embeddings": 128},
+    ),
+    "gpt_neox": Oracle(
+        "gpt_neox", sizes=_NEOX, off={"parallel": False, "dims": None, "out_bias": False}
+    ),
+    "gpt_neox-serial": Oracle(
+        "gpt_neox",
+        {"use_parallel_residual": False, "attention_bias": False, "tie_word_embeddings": True},
+        {"parallel": True},
+        _NEOX,
+    ),
+    "qwen3_5_text": Oracle(
+        "qwen3_5_text",
+        {
+            "head_dim": 24,
+            "layer_types": ["linear_attention", FULL, "linear_attention"],
+            "num_hidden_layers": 3,
+            "linear_num_key_heads": 2,
+            "linear_num_value_heads": 6,
+            "linear_key_head_dim": 12,
+            "linear_value_head_dim": 10,
+        },
+        {"gate": None, "taps": 3, "dims": None, "unit_offset": False, "eps": 1e-3},
+    ),
+    "gemma4_text": Oracle(
+        "gemma4_text",
+        _GEMMA_4 | {"use_double_wide_mlp": True, "final_logit_softcapping": 3.0},
+        {"side": None, "scaled_output": False, "v_norm": None, "divisors": None, "scale": None},
+    ),
+    "gemma4_text-keys-as-values": Oracle(
+        "gemma4_text",
+        _GEMMA_4
+        | {"hidden_size_per_layer_input": 0, "num_kv_shared_layers": 0}
+        | {"attention_k_eq_v": True, "num_global_key_value_heads": 1},
+        {"v_norm": None},
+    ),
     "mpt": Oracle(
         "mpt",
         sizes={"d_model": 48, "n_heads": 6, "n_layers": 2, "max_seq_len": 128},

@@ -27,7 +27,10 @@ from tests.support.models import FEATURES, random_model
 from tests.support.oracles import ORACLES, saved
 from tools.fuzz.damage import NUMBERS, VALUES, damage_bytes, damage_json, damage_tree, report
 
-_NOT_IN_GGUF = ("granite_swa", "laguna", "deepseek_v32")
+_NOT_IN_GGUF = (
+    *("granite_swa", "granitemoehybrid", "laguna", "deepseek_v32"),
+    *("gpt2", "gpt_neo", "gpt_neox", "qwen3_5_text", "gemma4_text"),
+)
 
 
 def _upstream(rng: random.Random, scratch: Path) -> Path:

@@ -5,6 +5,7 @@ from edgellm.graph.ops.attention import Attention
 from edgellm.graph.ops.base import Op, Rows, State, View
 from edgellm.graph.ops.cache import CacheReader, CacheType, Store
 from edgellm.graph.ops.conv import ShortConv
+from edgellm.graph.ops.delta import Delta
 from edgellm.graph.ops.encoder import EmbedSum, Neighbours, Pool
 from edgellm.graph.ops.gate import Gate
 from edgellm.graph.ops.indexer import Indexer
@@ -17,6 +18,7 @@ __all__ = [
     "Attention",
     "CacheReader",
     "CacheType",
+    "Delta",
     "Embed",
     "EmbedSum",
     "Gate",

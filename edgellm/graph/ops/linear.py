@@ -21,19 +21,25 @@ from edgellm.graph.numerics import (
     shift_down,
     split_scale,
 )
-from edgellm.graph.ops.base import ExactEnv, FloatEnv, Op, View, merge_heads, split_heads
+from edgellm.graph.ops.base import ExactEnv, FloatEnv, Op, Rows, View, merge_heads, split_heads
 
 
 @dataclass(frozen=True, kw_only=True)
 class Embed(Op):
     weight: str
     scale: float = 1.0
+    by_position: bool = False  # a token takes the row of its position, not of its id
+
+    def indices(self, rows: Rows) -> Ints:
+        if self.by_position:
+            return np.broadcast_to(rows.positions, rows.tokens.shape)
+        return rows.tokens
 
     def run_float(self, env: FloatEnv) -> Floats:
-        return env.real(self.weight)[env.rows.tokens] * np.float32(self.scale)
+        return env.real(self.weight)[self.indices(env.rows)] * np.float32(self.scale)
 
     def run_exact(self, env: ExactEnv) -> Block:
-        matrix, tokens = env.matrix(self.weight), env.rows.tokens
+        matrix, tokens = env.matrix(self.weight), self.indices(env.rows)
         scale, exponent = split_scale(self.scale)
         factors = (matrix.row_scales[tokens].astype(np.int64) * scale) >> 10
         mantissas = matrix.integers(tokens)[:, : self.width] * factors[:, None]

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from edgellm.importers import decoder
-from edgellm.importers.mapping import Stored, in_layers
+from edgellm.importers.mapping import Stored, by_role, in_layers
 from edgellm.importers.settings import Settings
-from edgellm.model import StoredTensor
 from edgellm.spec import FfnSpec, LayerSpec, ModelSpec, NormSpec
 
 
@@ -32,14 +31,8 @@ def read_spec(config: Settings) -> ModelSpec:
 
 def prepare(config: Settings, stored: Stored) -> Stored:
     """The fused rows are each head's query, key and value in turn. Put all queries first."""
-    n_heads = decoder.heads(config).n_heads
-
-    def by_role(tensor: StoredTensor) -> StoredTensor:
-        return tensor.changed(
-            lambda rows: rows.reshape(n_heads, 3, -1).swapaxes(0, 1).reshape(rows.shape)
-        )
-
-    return {name: by_role(t) if ".query_key_value." in name else t for name, t in stored.items()}
+    n_heads = config.size("num_attention_heads")
+    return {n: by_role(t, n_heads, 3) if ".query_key_value." in n else t for n, t in stored.items()}
 
 
 _NAMES = {

@@ -6,7 +6,7 @@ from edgellm.importers import decoder
 from edgellm.importers.families import lfm2
 from edgellm.importers.rope import ropes_by_layer_type
 from edgellm.importers.settings import Settings
-from edgellm.spec import ModelSpec
+from edgellm.spec import MixerSpec, ModelSpec
 
 _ROPES = {
     "sliding_attention": {"rope_theta": 1e4},
@@ -21,7 +21,7 @@ def read_spec(config: Settings) -> ModelSpec:
     heads = replace(decoder.heads(config), qk_norm=norm, gate="sigmoid" if gated else None)
     ropes = ropes_by_layer_type(config, heads.head_dim)
     window = config.size("sliding_window", 256)
-    kinds: dict[str, decoder.Mixer] = {
+    kinds: dict[str, MixerSpec] = {
         "conv": lfm2.conv(config),
         "full_attention": replace(heads, rope=ropes[False]),
         "sliding_attention": replace(heads, rope=ropes[True], window=window),

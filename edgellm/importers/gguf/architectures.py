@@ -6,11 +6,10 @@ are those that llama.cpp supplies when it loads one.
 
 from dataclasses import replace
 
-from edgellm.importers.decoder import Mixer
 from edgellm.importers.gguf import latent
 from edgellm.importers.gguf.decoder import FUSED_QKV, Architecture, Source
 from edgellm.importers.mapping import in_layers
-from edgellm.spec import AttentionSpec, ConvSpec, ModelSpec, NormSpec, RopeSpec
+from edgellm.spec import AttentionSpec, ConvSpec, MixerSpec, ModelSpec, NormSpec, RopeSpec
 
 _SLIDING = "attention.sliding_window_pattern"
 _ROTATING = "attention.rope_pattern"
@@ -108,7 +107,7 @@ def _with_sliding(
     ]
 
 
-def _with_convolutions(source: Source, mixers: list[AttentionSpec]) -> list[Mixer]:
+def _with_convolutions(source: Source, mixers: list[AttentionSpec]) -> list[MixerSpec]:
     conv = ConvSpec(taps=source.keys.size("shortconv.l_cache"), bias=source.has(".conv.bias"))
     return [mixer if mixer.n_kv_heads else conv for mixer in mixers]
 

@@ -8,11 +8,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from edgellm.errors import InputError
-from edgellm.importers.decoder import Mixer
 from edgellm.importers.gguf.rope import read_rope, usable_context
 from edgellm.importers.mapping import Names, Stored, in_layers
 from edgellm.importers.settings import Settings
-from edgellm.spec import Activation, AttentionSpec, FfnSpec, LayerSpec, ModelSpec, NormSpec
+from edgellm.spec import (
+    Activation,
+    AttentionSpec,
+    FfnSpec,
+    LayerSpec,
+    MixerSpec,
+    ModelSpec,
+    NormSpec,
+)
 from edgellm.spec_check import MAX_HEAD_DIM, MAX_HEADS, MAX_LAYERS, MAX_WIDTH
 
 NAMES = {
@@ -113,7 +120,7 @@ class Source:
 
     def model(
         self,
-        mixers: Iterable[Mixer],
+        mixers: Iterable[MixerSpec],
         activation: Activation = "silu",
         gated: bool = True,
         norm: NormSpec | None = None,

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Embed: a token's row of a matrix, times a scale. */
+/* Embed: the row of a matrix that a token or its position names, times a scale. */
 #ifndef EL_EMBED_H
 #define EL_EMBED_H
 
 #include "el_format.h"
-#include "el_step.h"
+#include "el_place.h"
 
 typedef struct {
     el_output out;
@@ -12,8 +12,14 @@ typedef struct {
     const el_tile_order *order;
     uint32_t tile_bytes;
     int32_t scale, exponent;
-    el_count format;
+    el_count format, by_position;
 } el_embed_params;
+
+static inline uint32_t el_embed_index(const el_embed_params *p, const el_pass *pass, uint32_t row)
+{
+    return EL_USES(POSITIONS) && p->by_position ? el_place_of(pass, row).position
+                                                : pass->tokens[row];
+}
 
 static void el_embed_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
 {
@@ -22,7 +28,8 @@ static void el_embed_run(const void *params, const el_pass *pass, uint32_t first
     const uint32_t tile_rows = p->order->tile_rows, width = p->out.width;
     const uint16_t *columns = p->order->columns;
     for (uint32_t row = first; row < end; row++) {
-        const uint32_t token = pass->tokens[row], r = token % tile_rows, start = p->order->rows[r];
+        const uint32_t token = el_embed_index(p, pass, row), r = token % tile_rows;
+        const uint32_t start = p->order->rows[r];
         const uint8_t *group = (const uint8_t *)el_constant(pass, p->matrix);
         group += (size_t)(token / tile_rows) * p->tile_bytes;
         const int16_t *scales = (const int16_t *)(const void *)(group + p->tile_bytes) - tile_rows;

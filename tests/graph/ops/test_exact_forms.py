@@ -18,6 +18,7 @@ from edgellm.simulator.matrix_engine import numpy_matmul
 from edgellm.simulator.reference import FloatPass
 from tests.support.models import (
     FEATURES,
+    DeltaSpec,
     FfnSpec,
     attention,
     layer,
@@ -123,3 +124,12 @@ def test_a_planted_fault_is_caught(monkeypatch):
     monkeypatch.setattr(ops.Rope, "gain_fixed", (32500, 0))
     with pytest.raises(AssertionError, match="qk_rope"):
         check_every_op(random_model(FEATURES["awkward"]))
+
+
+def test_the_delta_rule_holds_over_a_long_memory():
+    mixer = DeltaSpec(n_heads=2, n_key_heads=1, key_dim=128, value_dim=16, taps=2)
+    slow = {
+        "layers.0.delta.step.bias": np.float32([-9, -3]),
+        "layers.0.delta.log_rate": np.float32([2, -6]),
+    }
+    check_every_op(with_tensors(random_model(tiny(layer(mixer))), slow), count=1000)

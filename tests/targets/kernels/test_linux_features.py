@@ -27,8 +27,12 @@ def stacked_features():
         start = len(layers)
         for layer in spec.layers if name != "non_causal" else ():
             shared = None if layer.weights_from is None else start + layer.weights_from
-            layers.append(replace(layer, weights_from=shared))
-    return replace(AWKWARD, layers=tuple(layers), max_context=CONTEXT, dim=102)
+            mixer = layer.mixer
+            if getattr(mixer, "cache_from", None) is not None:
+                mixer = replace(mixer, cache_from=start + mixer.cache_from)
+            layers.append(replace(layer, mixer=mixer, weights_from=shared))
+    stack = {"layers": tuple(layers), "learned_positions": True}
+    return replace(AWKWARD, **stack, max_context=CONTEXT, dim=102)
 
 
 # A set shares all but its matrix kernels, and on x86 its attention, with the one before it.
