@@ -32,6 +32,7 @@ class Settings(TypedDict, total=False):
     name: str
     context: int
     tokenizer: str | Path
+    adapter: str | Path
     host_tokenizer: bool
     weights: WeightType
     types: Sequence[tuple[str, WeightType]]

@@ -69,6 +69,7 @@ class Model:
     source: str | None = None  # the id or path that imports this model again
     warnings: tuple[str, ...] = ()  # what the user should know about this checkpoint
     commands: Commands | None = None  # of an encoder
+    adapter: str | None = None  # the id or path of the one that was merged into `source`
 
     def __post_init__(self) -> None:
         check_spec(self.spec)

@@ -55,6 +55,12 @@ def _file(value: Any, flag: str) -> Path:
     return Path(value)
 
 
+def _place(value: Any, flag: str) -> str:
+    if not isinstance(value, str | PathLike):
+        raise InputError(f"{flag} takes a folder or a Hugging Face id, not {value!r}.")
+    return str(value)
+
+
 def _document(value: Any, flag: str) -> Path | dict[str, Any]:
     return value if isinstance(value, dict) else _file(value, flag)
 
@@ -129,6 +135,7 @@ class Options:
     reserve_flash_bytes: int = _kept(0, "--reserve-flash", _whole(0))
 
     tokenizer: Path | None = _fixed(None, "--tokenizer", _file, digest=True)
+    adapter: str | None = _fixed(None, "--adapter", _place)
     prune_vocabulary: str | None = _fixed(None, "--prune-vocabulary", _text, digest=True)
     weights: WeightType = _fixed(DEFAULT.name, "--weights", _one_of(FORMATS))
     types: tuple[tuple[str, WeightType], ...] = _fixed((), "--tensor-type", _types)

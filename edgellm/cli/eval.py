@@ -8,7 +8,7 @@ from edgellm.bundle import Export, load_export
 from edgellm.cli.common import FILE, PATH, Output, Result, json_command
 from edgellm.errors import InputError, QualityError
 from edgellm.files.textfiles import read_text
-from edgellm.importers import load_model
+from edgellm.importers import load_weights
 from edgellm.lower import lower
 from edgellm.model import Model
 from edgellm.quant.evaluation import CHUNK_TOKENS, evaluate, fresh_chunks, text_chunks
@@ -109,12 +109,13 @@ def _show_tensors(out: Output, export: Export) -> None:
 
 
 def _checkpoint(export: Export, named: str | None, out: Output) -> Model:
+    adapter = (export.manifest.get("options") or {}).get("adapter")
     if named:
-        return load_model(named, progress=out)
+        return load_weights(named, adapter, out)
     remedy = "Pass --model with the checkpoint that the export was made from."
     if export.source is None:
         raise InputError(f"The export does not say where its float model is. {remedy}")
     try:
-        return load_model(export.source, progress=out)
+        return load_weights(export.source, adapter, out)
     except InputError as error:
         raise InputError(f"Cannot open the float model: {error} {remedy}") from None

@@ -43,6 +43,7 @@ _SHARED = (
     board_option(required=True),
     click.option("--context", type=int, help="Tokens in the cache. [default: what fits, to 2,048]"),
     click.option("--tokenizer", type=FILE, help="In place of the checkpoint's own."),
+    click.option("--adapter", metavar="DIR", help="A LoRA adapter to merge into the checkpoint."),
     _switch("host-tokenizer", "Leave it out: the device takes ids."),
     click.option(
         "--prune-vocabulary",

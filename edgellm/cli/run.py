@@ -31,6 +31,7 @@ from edgellm.tokenizer import StopScanner, Tokenizer
 @click.option("--prompts", type=FILE, help="A sentence on each line, to be answered.")
 @click.option("--tokens", metavar="1,2,3", help="Token ids, fed as given.")
 @click.option("--tokenizer", type=FILE, help="In place of the checkpoint's own.")
+@click.option("--adapter", metavar="DIR", help="A LoRA adapter to merge into the checkpoint.")
 @target_options
 @click.option("--max-tokens", type=click.IntRange(min=0), default=128, show_default=True)
 @sampler_options
@@ -46,6 +47,7 @@ def command(
     prompts: Path | None,
     tokens: str | None,
     tokenizer: Path | None,
+    adapter: str | None,
     max_tokens: int,
     stops: tuple[str, ...],
     logits: Path | None,
@@ -60,7 +62,7 @@ def command(
     if [prompt, prompts, tokens].count(None) != 2:
         raise InputError("Give either --prompt or --tokens, or a file of --prompts.")
     sampler = Sampler(**{key: options.pop(key) for key in Sampler.__dataclass_fields__})
-    source = open_source(model, tokenizer, out)
+    source = open_source(model, tokenizer, out, adapter)
     if isinstance(source, Model) and any(options.values()):
         raise InputError(f"A device runs an export, and {model} is a checkpoint. Export it first.")
     if prompts or source.commands:

@@ -50,7 +50,10 @@ _FOR_DECODERS = (
 
 
 def open_source(
-    source: Source, tokenizer: Path | None = None, progress: Progress = SILENT
+    source: Source,
+    tokenizer: Path | None = None,
+    progress: Progress = SILENT,
+    adapter: str | None = None,
 ) -> Model | Export:
     if isinstance(source, str | Path):
         folder = Path(source)
@@ -58,12 +61,14 @@ def open_source(
         if is_export(folder) or has_parts or (folder / INCOMING).is_dir():
             source = load_export(folder)
         else:
-            model = load_model(source, tokenizer, progress)
+            model = load_model(source, tokenizer, progress, adapter)
             for warning in model.warnings:
                 progress.warn(warning)
             return model
     if tokenizer:
         raise InputError("An export or a Model keeps its own tokenizer. Leave out --tokenizer.")
+    if adapter:
+        raise InputError("An adapter is merged as a checkpoint is read. Give that as the model.")
     return source
 
 
@@ -75,7 +80,9 @@ def plan(
 ) -> Plan:
     """Answers from shapes alone. Raises DoesNotFitError with the deficit and what would help."""
     job = _Job.open(source, board, options or Options(), progress)
-    return job.place(job.shapes()).plan
+    placement = job.place(job.shapes())
+    job.warn_of_context(placement)
+    return placement.plan
 
 
 def export(
@@ -138,7 +145,9 @@ class _Job:
         cls, source: Source, board: str | Path | Board, options: Options, progress: Progress
     ) -> "_Job":
         target = board if isinstance(board, Board) else load_board(board)
-        origin = open_source(source, options.tokenizer, progress)
+        origin = open_source(source, options.tokenizer, progress, options.adapter)
+        if isinstance(origin, Model):  # by the name that opens it from anywhere
+            options = replace(options, adapter=origin.adapter)
         inherited = pruning = None
         if origin.commands:
             options = _for_an_encoder(origin, options)
@@ -211,6 +220,14 @@ class _Job:
                 **plan.to_json() | {"fits": False},
             )
 
+    def warn_of_context(self, placement: Placement) -> None:
+        trained, context = placement.graph.max_context, placement.plan.context
+        if self.options.context is not None and context > trained:
+            self.progress.warn(
+                f"The model was trained for {trained:,} tokens, so it may do badly "
+                f"towards the end of {context:,}."
+            )
+
     def advise(self, placement: Placement) -> None:
         graph, context = placement.graph, placement.plan.context
         commands, struct = self.origin.commands, self.grammar and self.grammar.struct
@@ -228,11 +245,7 @@ class _Job:
             return
         if self.options.context is None:
             self.progress.note(f"The context is {context:,} tokens. Choose another with --context.")
-        elif context > graph.max_context:
-            self.progress.warn(
-                f"The model was trained for {graph.max_context:,} tokens, so it may do badly "
-                f"towards the end of {context:,}."
-            )
+        self.warn_of_context(placement)
         room = context - len(graph.prefix)
         if self.grammar and self.grammar.max_tokens >= room and not graph.endless:
             self.progress.warn(

@@ -73,6 +73,7 @@ class Family:
     prepare: Callable[[Settings, Stored], Stored] = lambda config, stored: stored
     other_names: Names = field(default_factory=dict)  # tried where the usual name is absent
     harmless: tuple[str, ...] = ()  # patterns of tensors that may go unused
+    transposed: tuple[str, ...] = ()  # how the names end of matrices stored as [inputs, outputs]
 
 
 def n_layers(config: Settings) -> int:

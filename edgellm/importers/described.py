@@ -24,7 +24,9 @@ from edgellm.model import Model, StoredTensor
 from edgellm.spec import ModelSpec
 from edgellm.spec_check import check_spec
 from edgellm.tensors import tensor_shapes
-from edgellm.tokenizer import Tokenizer, find_tokenizer, load_tokenizer
+from edgellm.tokenizer import Tokenizer, load_tokenizer
+from edgellm.tokenizer.files import checkpoint_tokenizer
+from edgellm.tokenizer.fitting import reply_ends
 
 DESCRIPTION = "edgellm.json"
 VERSION = 1
@@ -53,7 +55,7 @@ def build_model(
     }
     _check_names(spec, names or {})
     mapped = map_tensors(spec, names or {}, stored, "The mapping of weights", harmless=ignore)
-    stops = {*stop_tokens, *(tokenizer.end_tokens if tokenizer else ())}
+    stops = {*stop_tokens, *(reply_ends(tokenizer) if tokenizer else ())}
     return Model(spec, mapped, tokenizer, tuple(sorted(stops)))
 
 
@@ -129,7 +131,7 @@ def read_described(folder: Folder) -> Checkpoint:
     return Checkpoint(
         spec=spec,
         tensors=map_tensors(spec, names, stored_tensors(folder), folder.source, harmless=ignore),
-        own_tokenizer=lambda: find_tokenizer(folder.path),
+        own_tokenizer=lambda: checkpoint_tokenizer(folder.path),
         stop_tokens=tuple(stop_tokens),
         commands=read_commands(folder.path / COMMANDS) if spec.encoder else None,
     )

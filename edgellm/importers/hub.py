@@ -16,7 +16,15 @@ _SMALL_FILES = [
     *("config.json", "generation_config.json", "edgellm.json", "model.safetensors.index.json"),
     *("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "special_tokens_map.json"),
     *("added_tokens.json", "chat_template.json", "chat_template.jinja"),
+    *("vocab.json", "merges.txt", "vocab.txt", "tekken.json", "adapter_config.json"),
 ]
+
+
+_MODEL_FILES = {"model.safetensors", "model.safetensors.index.json"}
+_WEIGHTS_OF = {
+    **dict.fromkeys(("config.json", "edgellm.json"), _MODEL_FILES),
+    "adapter_config.json": {"adapter_model.safetensors"},
+}
 
 
 def open_repository(repo_id: str, progress: Progress, suggestion: str = "") -> Folder:
@@ -42,7 +50,8 @@ class _Repository(Folder):
         from huggingface_hub import model_info
 
         cached = super().file_names() if self.path.is_dir() else set()
-        if cached & {"model.safetensors", "model.safetensors.index.json"}:
+        needs = [weights for settings, weights in _WEIGHTS_OF.items() if settings in cached]
+        if needs and all(cached & weights for weights in needs):
             return cached
         with _explained(self.source):
             siblings = model_info(self.source, revision=self.revision).siblings or []

@@ -1,26 +1,36 @@
 """Hugging Face checkpoints: config.json and safetensors, read without running any of their code."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.errors import InputError
-from edgellm.importers.checkpoint import Checkpoint
+from edgellm.importers.adapters import Adapter
+from edgellm.importers.checkpoint import Checkpoint, unfollowed_warning
 from edgellm.importers.decoder import Family
 from edgellm.importers.families import FAMILIES
 from edgellm.importers.folders import Folder
 from edgellm.importers.harmless import skip_harmless
 from edgellm.importers.mapping import Stored, map_tensors
 from edgellm.importers.multimodal import left_out_warning, text_settings, text_tensors
+from edgellm.importers.names import with_usual_names, without_owner
 from edgellm.importers.settings import Settings
 from edgellm.importers.shards import stored_tensors
 from edgellm.model import StoredTensor
 from edgellm.spec import ModelSpec
-from edgellm.tokenizer import find_tokenizer
+from edgellm.tokenizer.files import checkpoint_tokenizer
 
 CONFIG = "config.json"
 GENERATION_CONFIG = "generation_config.json"
 
 _HARMLESS_TENSORS = ("*.inv_freq", "*.cos_cached", "*.sin_cached")
+# They change which tokens transformers generates, even when it decodes greedily.
+_STEERING_SETTINGS = (
+    *("suppress_tokens", "begin_suppress_tokens", "bad_words_ids", "sequence_bias", "stop_strings"),
+    *("forced_bos_token_id", "forced_eos_token_id", "no_repeat_ngram_size"),
+)
 _OTHER_KINDS = {
     "multimodal": ("vision_config", "audio_config", "text_config"),
     "mixture-of-experts": ("num_local_experts", "num_experts", "n_routed_experts"),
@@ -29,30 +39,58 @@ _OTHER_KINDS = {
 }
 
 
-def read_huggingface(folder: Folder) -> Checkpoint:
+def read_huggingface(folder: Folder, adapters: Sequence[Adapter] = ()) -> Checkpoint:
     config = Settings(folder.read_json(CONFIG), f"{folder.source}/{CONFIG}")
     family, spec = read_config(config)
     text = text_settings(config)
-    embed, head = (f"{family.names[name]}.weight" for name in ("embed", "head"))
-    stored, left_out = text_tensors(stored_tensors(folder))
-    stored = family.prepare(text, _with_prefix(stored, embed, head))
+    stored, left_out = text_tensors(without_owner(stored_tensors(folder), family))
+    if unmerged := next((tensor for name, tensor in stored.items() if ".lora_" in name), None):
+        raise InputError(
+            f"The tensor {unmerged} belongs to an adapter that was saved inside the model, without "
+            "its settings. Call PEFT's merge_and_unload() before saving."
+        )
+    stored = with_usual_names(stored, family)
+    embed, head = (f"{family.names.get(name)}.weight" for name in ("embed", "head"))
     if spec.tied_head and head in stored:
         stored[embed] = _tied(stored.get(embed), stored.pop(head))
+    for adapter in adapters:
+        spec, stored = _with_adapter(adapter, family, spec, stored)
     tensors = map_tensors(
         spec,
         family.names,
-        stored,
+        family.prepare(text, stored),
         folder.source,
         harmless=_HARMLESS_TENSORS + family.harmless,
         other_names=family.other_names,
     )
+    generation = _generation_settings(folder)
+    warnings = [left_out_warning(folder.source)] * left_out
+    for settings in (config, generation):
+        if keys := [key for key in _STEERING_SETTINGS if settings.raw(key)]:
+            warnings.append(unfollowed_warning(settings.file, keys))
+    # A tokenizer that was saved with an adapter has its added tokens and its template.
+    homes = [*(adapter.folder.path for adapter in reversed(adapters)), folder.path]
     return Checkpoint(
         spec=spec,
         tensors=tensors,
-        own_tokenizer=lambda: find_tokenizer(folder.path),
-        stop_tokens=_end_tokens(config) + _end_tokens(text) + _generation_end_tokens(folder),
-        warnings=(left_out_warning(folder.source),) * left_out,
+        own_tokenizer=lambda: next(filter(None, map(checkpoint_tokenizer, homes)), None),
+        stop_tokens=_end_tokens(config) + _end_tokens(text) + _end_tokens(generation),
+        warnings=tuple(warnings),
     )
+
+
+def _with_adapter(
+    adapter: Adapter, family: Family, spec: ModelSpec, stored: Stored
+) -> tuple[ModelSpec, Stored]:
+    embed, head = (f"{family.names.get(name)}.weight" for name in ("embed", "head"))
+    if spec.tied_head and embed in stored:
+        stored = stored | {head: stored[embed]}
+    merged = adapter.merge(stored, family)
+    tied = spec.tied_head and not adapter.unties(family)
+    if tied:
+        merged.pop(head, None)
+    vocab_size = adapter.new_vocab_size(family) or spec.vocab_size
+    return replace(spec, vocab_size=vocab_size, tied_head=tied), merged
 
 
 def read_config(config: Settings) -> tuple[Family, ModelSpec]:
@@ -83,14 +121,6 @@ def _family(config: Settings) -> Family:
     return config.choice("model_type", FAMILIES)
 
 
-def _with_prefix(stored: Stored, embed: str, head: str) -> Stored:
-    """A model saved without its head, as BLOOM was, lacks the `model.` that starts each name."""
-    prefix, bare = embed.split(".", 1)
-    if bare not in stored or embed in stored:
-        return stored
-    return {name if name == head else f"{prefix}.{name}": t for name, t in stored.items()}
-
-
 def _tied(embed: StoredTensor | None, head: StoredTensor) -> StoredTensor:
     """A tied matrix may be stored under either name or both. Two copies must be equal."""
     if embed is None:
@@ -107,10 +137,9 @@ def _tied(embed: StoredTensor | None, head: StoredTensor) -> StoredTensor:
     return embed.changed(checked)
 
 
-def _generation_end_tokens(folder: Folder) -> tuple[int, ...]:
+def _generation_settings(folder: Folder) -> Settings:
     name = GENERATION_CONFIG
-    values = folder.read_json(name) if folder.holds(name) else {}
-    return _end_tokens(Settings(values, f"{folder.source}/{name}"))
+    return Settings(folder.read_json(name) if folder.holds(name) else {}, f"{folder.source}/{name}")
 
 
 def _end_tokens(config: Settings) -> tuple[int, ...]:

@@ -1,13 +1,10 @@
 """Takes the text model out of a checkpoint that also sees or hears."""
 
-import re
-
 from edgellm.importers.mapping import Stored
 from edgellm.importers.settings import Settings
 
 TEXT_TYPES = {"gemma4": "gemma4_text", "qwen3_5": "qwen3_5_text"}
 
-_TEXT_PREFIX = re.compile(r"^(model\.)?language_model\.")
 _OTHER_PARTS = ("visual.", "vision_tower.", "embed_vision.", "audio_tower.", "embed_audio.")
 
 
@@ -19,15 +16,14 @@ def text_settings(config: Settings) -> Settings:
     text.assume(model_type=TEXT_TYPES[name])
     text.require("model_type", TEXT_TYPES[name])
     if "tie_word_embeddings" in config:  # the head belongs to the whole model
-        text.drop("tie_word_embeddings")
-        text.assume(tie_word_embeddings=config.flag("tie_word_embeddings"))
+        text.override(tie_word_embeddings=config.flag("tie_word_embeddings"))
     return text
 
 
 def text_tensors(stored: Stored) -> tuple[Stored, bool]:
-    """Under the names of a text model alone, and whether any were left out."""
+    """Those of the text model, and whether any were left out."""
     kept = {
-        _TEXT_PREFIX.sub("model.", name): tensor
+        name: tensor
         for name, tensor in stored.items()
         if not name.removeprefix("model.").startswith(_OTHER_PARTS)
     }

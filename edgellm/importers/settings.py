@@ -10,6 +10,8 @@ from edgellm.spec_check import MAX_CONTEXT, is_positive_number
 
 T = TypeVar("T")
 
+_REMOVE_THEM = "If they do not, remove them from a copy of the checkpoint."
+
 
 class Settings:
     """Remembers which keys were read. A key that is absent or null takes its default.
@@ -36,6 +38,9 @@ class Settings:
     def ignore(self, *keys: str) -> None:
         """These keys do not change what the model computes."""
         self._read.update(keys)
+
+    def override(self, **values: Any) -> None:
+        self._values |= values
 
     def drop(self, key: str) -> None:
         """From now on it is absent."""
@@ -110,7 +115,7 @@ class Settings:
         name, value = self._prefix + self._spellings.get(key, key), self._values.get(key)
         raise InputError(f"{self.file} sets {name} to {value!r:.80}, but {reason}.")
 
-    def refuse_unread(self) -> None:
+    def refuse_unread(self, remedy: str = _REMOVE_THEM) -> None:
         """Refuse every key that nothing read or ignored."""
         unread = [
             self._prefix + key for key in self._values if key in self and key not in self._read
@@ -118,8 +123,7 @@ class Settings:
         if unread:
             raise InputError(
                 f"{self.file} has settings that edgellm does not know for this family, and they "
-                f"may change what the model computes: {', '.join(unread):.400}. If they do not, "
-                "remove them from a copy of the checkpoint."
+                f"may change what the model computes: {', '.join(unread):.400}. {remedy}"
             )
         for section in self._sections.values():
             section.refuse_unread()

@@ -20,21 +20,36 @@ def stored_tensors(folder: Folder) -> Stored:
     listed = _read_index(folder) if INDEX in files and SINGLE not in files else {}
     stored: Stored = {}
     for file in sorted(set(listed.values())) or [_only_file(folder, files)]:
-        for name, (kind, shape) in folder.header(file).items():
+        for name, tensor in file_tensors(folder, file).items():
             if name in stored:
                 raise InputError(
                     f"The tensor {stored[name]} is also in {file}. The shards come from "
                     "different checkpoints: download or save them again."
                 )
-            read = partial(_read, folder, file, name, kind)
-            where = f"{folder.source}/{file}"
-            stored[name] = StoredTensor(name, where, shape, read, partial(read, mapped=True))
+            stored[name] = tensor
     if missing := [name for name in listed if name not in stored]:
         raise InputError(
             f"{folder.source}/{INDEX} puts the tensor {missing[0]} in {listed[missing[0]]}, which "
             "lacks it. Download or save the checkpoint again."
         )
     return stored
+
+
+def file_tensors(folder: Folder, file: str) -> Stored:
+    stored, where = {}, f"{folder.source}/{file}"
+    for name, (kind, shape) in folder.header(file).items():
+        read = partial(_read, folder, file, name, kind)
+        stored[name] = StoredTensor(name, where, shape, read, partial(read, mapped=True))
+    return stored
+
+
+def has_weights(folder: Folder) -> bool:
+    """Of a whole model, and not only of an adapter."""
+    return any(name == INDEX or _is_weights(name) for name in folder.file_names())
+
+
+def _is_weights(file: str) -> bool:
+    return file.endswith(".safetensors") and not file.startswith((".", "adapter_"))
 
 
 def _read(folder: Folder, file: str, name: str, kind: str, mapped: bool = False) -> NDArray:
@@ -63,7 +78,7 @@ def _read_index(folder: Folder) -> dict[str, str]:
 
 
 def _only_file(folder: Folder, files: set[str]) -> str:
-    found = sorted(name for name in files if name.endswith(".safetensors") and name[0] != ".")
+    found = sorted(filter(_is_weights, files))
     if SINGLE in found:
         return SINGLE
     if len(found) == 1 and "-of-" not in found[0]:

@@ -29,9 +29,9 @@ def build_backend(description: Description) -> Any:
 class Tokenizer:
     """Treat it as immutable.
 
-    `start_token` is what `encode` puts first. `token_names` holds the spellings that a chat
-    template may use, such as `bos_token`. After pruning, `source_ids` gives the id that each token
-    had in the checkpoint.
+    `start_token` is what `encode` puts first, and `close_token` what follows a text that an encoder
+    reads whole. `token_names` holds the spellings that a chat template may use, such as
+    `bos_token`. After pruning, `source_ids` gives the id that each token had in the checkpoint.
     """
 
     def __init__(
@@ -43,12 +43,13 @@ class Tokenizer:
         chat_template: str | None = None,
         token_names: Mapping[str, str] | None = None,
         source_ids: Iterable[int] = (),
+        close_token: int | None = None,
     ) -> None:
         backend = build_backend(description | {"truncation": None, "padding": None})
         # The library's own spelling fills in defaults and settles the ids of added tokens.
         self.description: Description = json.loads(backend.to_str())
         self.description["post_processor"] = None
-        self.start_token = start_token
+        self.start_token, self.close_token = start_token, close_token
         self.end_tokens = tuple(dict.fromkeys(end_tokens))
         self.chat_template = chat_template
         self.token_names = dict(token_names or {})
@@ -62,7 +63,7 @@ class Tokenizer:
                 f"The tokenizer has {len(self.spellings)} tokens but uses the id {self.size - 1}. "
                 "Use an intact tokenizer file."
             )
-        for token in (*self.end_tokens, *self.start_tokens):
+        for token in (*self.end_tokens, *self.start_tokens, *self.close_tokens):
             if token not in self.spellings:
                 raise InputError(
                     f"The start or end token {token} is not among the tokenizer's {self.size} "
@@ -76,6 +77,16 @@ class Tokenizer:
     def start_tokens(self) -> list[int]:
         """The start token alone, or nothing."""
         return [] if self.start_token is None else [self.start_token]
+
+    @property
+    def close_tokens(self) -> list[int]:
+        return [] if self.close_token is None else [self.close_token]
+
+    def changed(self, description: Description | None = None, **settings: Any) -> "Tokenizer":
+        """A copy with another description, or with some of the constructor's settings replaced."""
+        names = "start_token close_token end_tokens chat_template token_names source_ids"
+        own = {name: getattr(self, name) for name in names.split()}
+        return Tokenizer(description or self.description, **own | settings)
 
     def encode(self, text: str, start: bool = True) -> list[int]:
         """The ids of a user's text. Text that spells a control token stays text."""
@@ -109,8 +120,11 @@ class Tokenizer:
 
     def save(self, folder: Path) -> None:
         """Write `tokenizer.json` and `tokenizer_config.json`, the same bytes every time."""
+        odd = {key: text for key, text in self.token_names.items() if not key.endswith("_token")}
         config: dict[str, Any] = {
-            **self.token_names,
+            **{key: text for key, text in self.token_names.items() if key not in odd},
+            **({"extra_special_tokens": odd} if odd else {}),
+            **({"close_token_id": self.close_token} if self.close_tokens else {}),
             "add_bos_token": self.start_token is not None,
             "end_token_ids": list(self.end_tokens),
             "chat_template": self.chat_template,

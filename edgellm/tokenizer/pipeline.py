@@ -7,8 +7,11 @@ from edgellm.errors import InputError
 from edgellm.tokenizer.description import (
     GPT2_PATTERN,
     LLAMA3_PATTERN,
+    O200K_PATTERN,
+    QWEN35_PATTERN,
     QWEN_PATTERN,
     SPACE_MARK,
+    TEKKEN_PATTERN,
     Description,
     Step,
     replace,
@@ -39,12 +42,18 @@ class Feature(IntFlag):
     DROP_SPACE = auto()
     ADDED = auto()
     CHAT = auto()
+    SPLIT_QWEN35 = auto()
+    SPLIT_O200K = auto()
+    SPLIT_TEKKEN = auto()
 
 
 PATTERNS = {
     Feature.SPLIT_GPT2: GPT2_PATTERN,
     Feature.SPLIT_LLAMA3: LLAMA3_PATTERN,
     Feature.SPLIT_QWEN: QWEN_PATTERN,
+    Feature.SPLIT_QWEN35: QWEN35_PATTERN,
+    Feature.SPLIT_O200K: O200K_PATTERN,
+    Feature.SPLIT_TEKKEN: TEKKEN_PATTERN,
 }
 SINGLE_DIGITS = {"type": "Digits", "individual_digits": True}
 _PREFIXES = {
@@ -71,6 +80,8 @@ def recognise(description: Description) -> Feature:
             refuse(f"the BPE option {option}")
     features = _normalizer(steps(description["normalizer"]))
     remaining = steps(description["pre_tokenizer"])
+    if any(step["type"] == "ByteLevel" for step in remaining[:-1]):
+        refuse(f"the pre-tokenizer {_name(remaining[-1])} after ByteLevel")
     if remaining and remaining[-1]["type"] == "ByteLevel":
         if features & (Feature.SPACE_MARK | Feature.PREFIX):
             refuse("a Replace or Prepend normalizer before the ByteLevel pre-tokenizer")

@@ -38,6 +38,7 @@ def prune_tokenizer(tokenizer: Tokenizer, text: str, keep: Iterable[int] = ()) -
     return Tokenizer(
         description | {"model": model | {"vocab": vocab, "merges": merges}, "added_tokens": added},
         start_token=None if tokenizer.start_token is None else new_id[tokenizer.start_token],
+        close_token=None if tokenizer.close_token is None else new_id[tokenizer.close_token],
         end_tokens=[new_id[token] for token in tokenizer.end_tokens],
         chat_template=tokenizer.chat_template,
         token_names=tokenizer.token_names,
@@ -50,7 +51,7 @@ def _markup_tokens(tokenizer: Tokenizer) -> set[int]:
     template = tokenizer.chat_template or ""
     named = {*tokenizer.token_names.values(), tokenizer.description["model"]["unk_token"]}
     tokens = {token for token, spelling in tokenizer.spellings.items() if spelling in named}
-    tokens.update(tokenizer.end_tokens)
+    tokens.update(tokenizer.end_tokens, tokenizer.close_tokens)
     tokens.update(
         t["id"] for t in tokenizer.description["added_tokens"] if t["content"] in template
     )

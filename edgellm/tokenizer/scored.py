@@ -70,11 +70,16 @@ def describe_scored(
     prefix: bool,
     space: str = SPACE_MARK,
     normalizers: Sequence[Step] = (),
+    cut_first: bool = False,
 ) -> Description:
-    """`prefix` puts a space before the text. `space` is how the pieces spell one."""
+    """`prefix` puts a space before the text. `space` is how the pieces spell one.
+
+    With `cut_first`, as in llama.cpp, user-defined pieces cut the text before anything else, and
+    each stretch between them gets that space.
+    """
     vocab = number_pieces(pieces)
     added = added_pieces(pieces)
-    matched = [token for token in added if not token["special"]]
+    matched = [] if cut_first and prefix else [token for token in added if not token["special"]]
     normalizers = list(normalizers)
     pre_tokenizers: list[Step] = []
     decoders: list[Step] = [{"type": "ByteFallback"}, {"type": "Fuse"}]

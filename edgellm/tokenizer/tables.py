@@ -12,7 +12,7 @@ from edgellm.tokenizer.description import BYTE_TOKEN, SPACE_MARK, byte_level_byt
 from edgellm.tokenizer.host import Tokenizer, build_backend
 from edgellm.tokenizer.merges import forming_merges
 from edgellm.tokenizer.pipeline import PATTERNS, SINGLE_DIGITS, Feature, recognise, refuse
-from edgellm.tokenizer.unicode import class_ranges, normal_form
+from edgellm.tokenizer.unicode import cased_ranges, class_ranges, normal_form
 
 _NONE = 0xFFFFFFFF
 _SCALARS = struct.Struct("<6I")
@@ -141,10 +141,13 @@ class _Compiler:
             ]
 
     def add_unicode(self) -> None:
-        if any(split in self.features for split in PATTERNS):
+        if self.features & (Feature.SPLIT_O200K | Feature.SPLIT_TEKKEN):
+            self.columns["classes"] = cased_ranges()
+        elif any(split in self.features for split in PATTERNS):
             self.columns["classes"] = class_ranges(
                 newlines=Feature.SPLIT_GPT2 not in self.features,
                 digits=SINGLE_DIGITS in steps(self.description["pre_tokenizer"]),
+                marks=Feature.SPLIT_QWEN35 in self.features,
             )
         if Feature.NFC in self.features:
             form = normal_form()

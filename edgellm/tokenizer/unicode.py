@@ -28,6 +28,9 @@ class CharacterClass(IntEnum):
     NEWLINE = 4
     DIGIT = 5
     END = 6
+    UPPER = 7
+    LOWER = 8
+    MARK = 9
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,29 @@ class NormalForm:
     compositions: list[tuple[int, int, int]]  # first, second and composite, ascending
 
 
-def class_ranges(*, newlines: bool, digits: bool) -> list[int]:
-    """Entries of (a range's first character << 3 | class). The flags add those two classes."""
+def class_ranges(*, newlines: bool, digits: bool, marks: bool = False) -> list[int]:
+    """Entries of (a range's first character << 3 | class).
+
+    The first two flags add those classes, and `marks` counts combining marks as letters.
+    """
     classes = _regex_classes().copy()
+    if marks:
+        classes[_matching(r"\p{M}")] = CharacterClass.LETTER
     if newlines:
         classes[[ord("\r"), ord("\n")]] = CharacterClass.NEWLINE
     if digits:
         classes[_digits()] = CharacterClass.DIGIT
     return _ranges(classes, 3)
+
+
+def cased_ranges() -> list[int]:
+    """The same with four bits for the class, which tells capitals, small letters and marks."""
+    classes = _regex_classes().copy()
+    classes[[ord("\r"), ord("\n")]] = CharacterClass.NEWLINE
+    classes[_matching(r"[\p{Lu}\p{Lt}]")] = CharacterClass.UPPER
+    classes[_matching(r"\p{Ll}")] = CharacterClass.LOWER
+    classes[_matching(r"\p{M}")] = CharacterClass.MARK
+    return _ranges(classes, 4)
 
 
 @cache
@@ -83,19 +101,22 @@ def _assigned() -> str:
 
 
 @cache
-def _regex_classes() -> NDArray[np.uint32]:
+def _matching(pattern: str) -> NDArray[np.int64]:
+    """The characters of one class of a regular expression."""
     from tokenizers import Regex
     from tokenizers.pre_tokenizers import Split
 
+    runs = Split(Regex(f"{pattern}+"), "removed", invert=True).pre_tokenize_str(_assigned())
+    return np.array([ord(character) for run, _ in runs for character in run])
+
+
+@cache
+def _regex_classes() -> NDArray[np.uint32]:
     classes = np.zeros(_END + 1, np.uint32)
     classes[_END] = CharacterClass.END
-    for pattern, kind in (
-        (r"\p{L}+", CharacterClass.LETTER),
-        (r"\p{N}+", CharacterClass.NUMBER),
-        (r"\s+", CharacterClass.SPACE),
-    ):
-        for run, _ in Split(Regex(pattern), "removed", invert=True).pre_tokenize_str(_assigned()):
-            classes[list(map(ord, run))] = kind
+    classes[_matching(r"\p{L}")] = CharacterClass.LETTER
+    classes[_matching(r"\p{N}")] = CharacterClass.NUMBER
+    classes[_matching(r"\s")] = CharacterClass.SPACE
     return classes
 
 

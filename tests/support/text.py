@@ -15,7 +15,14 @@ from tokenizers import Regex, decoders, normalizers, pre_tokenizers
 
 from edgellm.files.resources import cache_folder
 from edgellm.tokenizer import Tokenizer, compile_tokenizer, load_tokenizer, table_info
-from edgellm.tokenizer.description import LLAMA3_PATTERN, QWEN_PATTERN, added_token
+from edgellm.tokenizer.description import (
+    LLAMA3_PATTERN,
+    O200K_PATTERN,
+    QWEN35_PATTERN,
+    QWEN_PATTERN,
+    TEKKEN_PATTERN,
+    added_token,
+)
 from tests.support import models, needs
 from tools.fuzz.text import C_FLAGS, awkward_texts
 
@@ -101,6 +108,9 @@ def _kinds():
         "smollm2": (True, None, digits, {}),
         "llama3": (True, None, split_then_bytes(LLAMA3_PATTERN), {"ignore_merges": True}),
         "qwen": (True, normalizers.NFC(), split_then_bytes(QWEN_PATTERN), {"added": thinking}),
+        "qwen3.5": (True, None, split_then_bytes(QWEN35_PATTERN), {}),
+        "o200k": (True, None, split_then_bytes(O200K_PATTERN), {}),
+        "tekken": (True, None, split_then_bytes(TEKKEN_PATTERN), {"ignore_merges": True}),
         "neox": (True, normalizers.NFC(), gpt2, {"added": [("  ", True), ("e\u0301 ", True)]}),
         "unsplit": (True, None, pre_tokenizers.ByteLevel(False, use_regex=False), {}),
         "llama2": (False, normalizers.Sequence([normalizers.Prepend("▁"), mark]), None, fallback),

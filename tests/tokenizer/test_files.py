@@ -145,7 +145,7 @@ def test_gguf_merges_give_the_ids_of_their_tokenizer_json(name, pre):
     ("fields", "cause"),
     [
         ({"model": "bert"}, "'bert' is not supported"),
-        ({"model": "gpt2", "pre": "falcon", "tokens": ["a"]}, "'falcon' is not supported"),
+        ({"model": "gpt2", "pre": "jais-2", "tokens": ["a"]}, "'jais-2' is not supported"),
         ({"model": "llama", "tokens": ["a"]}, "lacks tokenizer.ggml.scores"),
         ({"model": "llama", "tokens": ["a"], "scores": []}, "1 tokens, 0 scores"),
         ({"model": "llama", "tokens": ["a"], "scores": [0]}, "bos_token_id is 1"),

@@ -1,6 +1,7 @@
 """The C tokenizer, on compiled tables, against the `tokenizers` library."""
 
 import copy
+import itertools
 import os
 import random
 import re
@@ -13,6 +14,7 @@ from edgellm.errors import InputError
 from edgellm.files.resources import TEMPLATES
 from edgellm.tokenizer import Tokenizer, compile_tokenizer
 from edgellm.tokenizer.description import (
+    BYTE_OF_LETTER,
     LLAMA3_PATTERN,
     QWEN_PATTERN,
     added_token,
@@ -90,7 +92,24 @@ def test_the_comparison_notices_another_pattern(name):
         assert differing(tokenizer_named(name), c_tokenizer_named(other), awkward_texts(1, 300))
 
 
-@pytest.mark.parametrize("name", ["smollm2", "qwen"])
+@pytest.mark.parametrize("name", ["qwen3.5", "o200k", "tekken"])
+def test_words_end_where_the_pattern_says_for_every_short_mix_of_classes(name):
+    """Every pair of symbols is a merge, so a cut in another place changes the ids."""
+    symbols = ["A", "s", "\u4e00", "\u0301", "1", " ", "\n", "/", "'"]
+    description = tokenizer_named(name).description
+    letter = {byte: letter for letter, byte in BYTE_OF_LETTER.items()}
+    spelled = ["".join(letter[byte] for byte in symbol.encode()) for symbol in symbols]
+    merges = [(each[:end], each[end]) for each in spelled for end in range(1, len(each))]
+    texts = ["".join(mix) for mix in itertools.product(symbols, repeat=4)]
+    for order in (1, -1):
+        every = merges + list(itertools.product(spelled, repeat=2))[::order]
+        vocab = {t: i for i, t in enumerate([*BYTE_OF_LETTER, *map("".join, every)])}
+        model = description["model"] | {"vocab": vocab, "merges": [*map(list, every)]}
+        host = Tokenizer(description | {"model": model, "added_tokens": []})
+        assert differing(host, CTokenizer(host), texts) == []
+
+
+@pytest.mark.parametrize("name", ["smollm2", "qwen", "o200k"])
 def test_characters_of_every_plane_are_classed_as_the_library_does(name):
     rng = random.Random(2)
     points = [*range(0x3400), *rng.sample(range(0xE000, 0x20000), 6000)]

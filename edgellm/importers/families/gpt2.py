@@ -2,10 +2,8 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from edgellm.importers import decoder
-from edgellm.importers.mapping import Stored, in_layers
+from edgellm.importers.mapping import in_layers
 from edgellm.importers.settings import Settings
 from edgellm.spec import AttentionSpec, FfnSpec, LayerSpec, ModelSpec, NormSpec
 from edgellm.spec_check import MAX_WIDTH
@@ -49,13 +47,6 @@ def stack(config: Settings, mixers: list[AttentionSpec]) -> ModelSpec:
     return replace(decoder.model(config, layers), learned_positions=True)
 
 
-def prepare(config: Settings, stored: Stored) -> Stored:
-    return {
-        name: t.changed(np.transpose, t.shape[::-1]) if name.endswith(_TRANSPOSED) else t
-        for name, t in stored.items()
-    }
-
-
 SHARED_NAMES = {
     "embed": "transformer.wte",
     "position_embed": "transformer.wpe",
@@ -72,6 +63,6 @@ _ATTENTION_NAMES = {
 FAMILY = decoder.Family(
     read_spec,
     SHARED_NAMES | in_layers("transformer.h", _ATTENTION_NAMES),
-    prepare,
+    transposed=_TRANSPOSED,
     harmless=("*.attn.bias", "*.attn.masked_bias"),  # the causal mask
 )

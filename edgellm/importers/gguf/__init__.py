@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from edgellm.errors import InputError
-from edgellm.importers.checkpoint import Checkpoint, requantising_warning
+from edgellm.importers.checkpoint import Checkpoint, requantising_warning, unfollowed_warning
 from edgellm.importers.gguf.architectures import ARCHITECTURES
 from edgellm.importers.gguf.decoder import NAMES, Source
 from edgellm.importers.gguf.file import open_gguf
 from edgellm.importers.gguf.rope import ROPE_TENSORS
 from edgellm.importers.mapping import map_tensors
 from edgellm.importers.settings import Settings
-from edgellm.tokenizer import tokenizer_from_gguf
+from edgellm.tokenizer.gguf_fields import TURN_ENDS, completed_from_gguf, tokenizer_from_gguf
 
 # Experts are refused by their tensors, so their keys say nothing more.
 _HARMLESS_KEYS = (
@@ -19,8 +19,6 @@ _HARMLESS_KEYS = (
     *("expert*", "leading_dense_block_count"),
 )
 _OTHER_KINDS = {"mixture-of-experts": ".ffn_gate_inp.", "state-space or linear-attention": ".ssm_"}
-# A file has room for few end tokens, so like llama.cpp we also know these by their spelling.
-_TURN_ENDS = ("<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<|endoftext|>", "<end_of_turn>")
 
 
 def read_gguf(path: Path) -> Checkpoint:
@@ -42,6 +40,9 @@ def read_gguf(path: Path) -> Checkpoint:
     keys.ignore_matching(*_HARMLESS_KEYS)
     keys.refuse_unread()
     types = ", ".join(sorted(file.quantised_types))
+    warnings = [requantising_warning(path, types)] if types else []
+    if file.fields.get(key := "tokenizer.ggml.suppress_tokens"):
+        warnings.append(unfollowed_warning(str(path), [key]))
     return Checkpoint(
         spec=spec,
         tensors=map_tensors(
@@ -53,13 +54,14 @@ def read_gguf(path: Path) -> Checkpoint:
             other_names=architecture.other_names,
         ),
         own_tokenizer=lambda: tokenizer_from_gguf(file.fields),
+        complete_tokenizer=lambda given: completed_from_gguf(given, file.fields),
         stop_tokens=_end_tokens(file.fields),
-        warnings=(requantising_warning(path, types),) if types else (),
+        warnings=tuple(warnings),
     )
 
 
 def _end_tokens(fields: dict[str, Any]) -> tuple[int, ...]:
     ids = [fields.get(f"tokenizer.ggml.{name}_token_id") for name in ("eos", "eot", "eom")]
     if isinstance(tokens := fields.get("tokenizer.ggml.tokens"), list):
-        ids += [token for token, spelling in enumerate(tokens) if spelling in _TURN_ENDS]
+        ids += [token for token, spelling in enumerate(tokens) if spelling in TURN_ENDS]
     return tuple(token for token in ids if type(token) is int)

@@ -100,7 +100,7 @@ static el_match el_match_added(el_scanner *scanner, int normalised, uint32_t at)
 /* Encodes from `cursor` to the scanner's stop, where there are no added tokens. */
 static void el_encode_words(el_encoder *encoder, uint32_t cursor, int opens)
 {
-    const int splits = EL_TEXT_HAS(EL_TEXT_SPLIT_GPT2 | EL_TEXT_SPLIT_LLAMA3 | EL_TEXT_SPLIT_QWEN);
+    const int splits = EL_SPLIT_HAS_PATTERN;
     el_scanner *scanner = &encoder->scanner;
     el_bpe *bpe = &encoder->bpe;
     uint32_t word_end = cursor;
