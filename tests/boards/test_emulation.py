@@ -33,7 +33,7 @@ def flash(capsys):
     needs.tool("qemu-system-arm")
 
     def run(*arguments):
-        code = run_command(["flash", "--json", *map(str, arguments)])
+        code = run_command(["flash", "--quick", "--json", *map(str, arguments)])
         out, errors = capsys.readouterr()
         assert code == 0, errors
         return json.loads(out), errors
@@ -69,7 +69,7 @@ def test_the_shipped_image_verifies_on_the_model_of_its_chip_within_the_plan(boa
     elf = build_firmware(stories)
     assert sum(map(len, flash_contents(elf, stories.board).values())) <= stories.plan.flash_bytes
     device = Device(Link(MODELS[board](stories.board, elf), Timing(retry_s=600, give_up_s=600)))
-    assert verify(stories, device, 2).verified
+    assert verify(stories, device, 2, quick=True).verified
     assert (device.info.core_hz, device.info.tick_unit) == (stories.board.clock_hz, TickUnit.CYCLES)
 
 

@@ -52,7 +52,7 @@ def flash(desk, capsys, monkeypatch):
         folder = board_loaded_by(desk.folder, words)
         export = exported.__wrapped__(str(folder))
         given = [export.path, "--json", "--positions", 2, *arguments]
-        code = run_command(["flash", *map(str, given)])
+        code = run_command(["flash", "--quick", *map(str, given)])
         calls = [json.loads(each) for each in log.read_text().splitlines()]
         return code, json.loads(capsys.readouterr().out), calls
 

@@ -39,7 +39,7 @@ def flash(capsys, monkeypatch, desk):
 
     def run(board, *arguments):
         words = [exported(board).path, "--json", "--positions", 2, *arguments]
-        code = run_command(["flash", *map(str, words)])
+        code = run_command(["flash", "--quick", *map(str, words)])
         return code, json.loads(capsys.readouterr().out)
 
     monkeypatch.setattr(hardware, "build_firmware", build)

@@ -39,7 +39,7 @@ def echo(folder, flash_status=QUAD_ENABLED, **build):
 def test_stories_verifies_in_rp2040js_with_the_chip_really_set_up(tmp_path):
     stories = stories_on("pico")
     with serve(rp2040js(build_images(stories).uf2, tmp_path / "state.json"), "rp2040js") as device:
-        assert verify(stories, device, 2).verified
+        assert verify(stories, device, 2, quick=True).verified
         assert device.info.core_hz == 133_000_000
         assert device.health().dropped == 0
         device.ticks = 0

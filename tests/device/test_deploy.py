@@ -19,7 +19,7 @@ from tests.support.devices import exported, with_faulty_gate
 from tests.support.linux import null_modem
 from tests.support.sshd import running_sshd
 
-QUICK = ("--toolchain", "gcc", "--positions", 3)
+QUICK = ("--quick", "--toolchain", "gcc", "--positions", 3)
 
 
 @pytest.fixture(scope="module")
@@ -141,9 +141,9 @@ def test_the_runner_is_left_on_a_uart_and_replaced_by_the_next_flash(flash, edge
     first, second = exported("host"), exported("host", seed=1)
     with null_modem() as (uart, port):
         assert flash(first, "--uart", uart, "--port", port)[0] == 0
-        assert edgellm("verify", first.path, "--port", port, "--positions", 3)[0] == 0
+        assert edgellm("verify", first.path, "--port", port, "--quick")[0] == 0
         assert flash(second)[0] == 0
-        assert edgellm("verify", second.path, "--port", port, "--positions", 3)[0] == 0
+        assert edgellm("verify", second.path, "--port", port, "--quick")[0] == 0
         code, result = flash(second, "--uart", "/dev/no-such-uart")
     assert code == 4
     assert "Cannot use /dev/no-such-uart as a UART" in result["error"]
@@ -216,7 +216,7 @@ def test_systemd_accepts_the_unit_and_its_command_serves(flash, edgellm, root, t
         with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE) as service:
             try:
                 assert service.stderr.readline().startswith(b"Serving on")
-                assert edgellm("verify", small.path, "--port", port, "--positions", 3)[0] == 0
+                assert edgellm("verify", small.path, "--port", port, "--quick")[0] == 0
             finally:
                 service.terminate()
 

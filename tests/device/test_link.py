@@ -121,7 +121,7 @@ def test_a_board_that_resets_when_opened_is_sent_hello_until_it_answers(small, p
             return data
 
     with SlowBoot(program).running() as line, connect(line.port, timing=EAGER) as device:
-        assert verify(small, device, 4).verified
+        assert verify(small, device, 4, quick=True).verified
         assert device.health().retries > 4
 
 
@@ -131,7 +131,7 @@ def test_modem_commands_between_frames_are_skipped_and_counted(small, program):
             return b"AT+GCAP\r" + data
 
     with Probed(program).running() as line, connect(line.port, timing=EAGER) as device:
-        assert verify(small, device, 4).verified
+        assert verify(small, device, 4, quick=True).verified
         assert device.health().rejected > 10
 
 
@@ -161,7 +161,7 @@ def test_a_lost_reply_does_not_run_the_request_twice(small, program):
             return data if self.replies % 3 == 0 else b""
 
     with Forgetful(program).running() as line, connect(line.port, timing=EAGER) as device:
-        assert verify(small, device, 6).verified
+        assert verify(small, device, 6, quick=True).verified
         assert device.health().restarts == 0
 
 

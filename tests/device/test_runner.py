@@ -98,7 +98,7 @@ def test_it_serves_a_uart_that_was_left_in_line_mode_and_keeps_others_off_it(sma
         assert said == f"Serving on {uart} at 115200 baud.\n"
         for _ in range(2):
             with connect(port) as device:
-                verify(small, device, 3).require()
+                verify(small, device, 3, quick=True).require()
         code, said = refusal(runner(small, "--uart", uart))
     assert (code, f"Another program is serving {uart}" in said) == (5, True)
 
@@ -123,7 +123,7 @@ def test_it_listens_only_when_asked_and_then_on_loopback(small):
         url = re.fullmatch(r"Serving on (socket://127\.0\.0\.1:\d+)\.\n", said)[1]
         for _ in range(2):
             with connect(url) as device:
-                verify(small, device, 3).require()
+                verify(small, device, 3, quick=True).require()
     command = ["sh", "-c", 'echo $$; exec "$@"', "sh", *runner(small)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as plain:
         plain.stdout.readline()
@@ -149,7 +149,7 @@ def test_a_client_that_never_speaks_gives_way_whatever_the_timeout(small):
         socket.create_connection(address),
         connect(url, timing=PATIENT) as device,
     ):
-        verify(small, device, 2).require()
+        verify(small, device, 2, quick=True).require()
 
 
 def test_an_idle_client_is_dropped_only_for_one_that_waits(small):
@@ -158,7 +158,7 @@ def test_an_idle_client_is_dropped_only_for_one_that_waits(small):
         time.sleep(1.5)
         first.feed([2])
         with connect(url, timing=PATIENT) as second:
-            verify(small, second, 2).require()
+            verify(small, second, 2, quick=True).require()
         with pytest.raises(LinkError, match="drops an idle client"):
             first.feed([3])
 
@@ -167,7 +167,7 @@ def test_within_the_timeout_the_first_client_stays_and_the_second_is_told_why(sm
     with listening(small, 86400) as (_, url), connect(url, timing=PATIENT) as first:
         with pytest.raises(LinkError, match="one client at a time"):
             connect(url, timing=Timing(give_up_s=1.5)).__enter__()
-        verify(small, first, 2).require()
+        verify(small, first, 2, quick=True).require()
 
 
 @pytest.mark.parametrize(

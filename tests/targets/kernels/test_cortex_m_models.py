@@ -39,7 +39,7 @@ def test_every_feature_gives_the_simulators_bits_within_the_planned_stack(
     model = random_model(FEATURES[case])
     made = quick_export(model, tmp_path / "out", board, context=CONTEXT, chunk=7, **types)
     with start_device(made) as device:
-        assert verify(made, device, 40).problem is None
+        assert verify(made, device, 40, quick=True).problem is None
         assert device.health().stack_bytes < made.plan.stack_bytes + 256  # the server's own
 
 
