@@ -53,6 +53,9 @@ class Settings(TypedDict, total=False):
     portable: bool
     reserve_ram_bytes: int
     reserve_flash_bytes: int
+    cores: int
+    weights_in: Literal["auto", "flash", "ram"]
+    fast_library: bool
     reset: Sequence[str]
 
 

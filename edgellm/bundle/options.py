@@ -15,6 +15,7 @@ from edgellm.graph.formats import DEFAULT, FORMATS, WeightType
 from edgellm.graph.ops import CacheType
 
 Effort = Literal["quick", "normal", "best"]
+WeightsIn = Literal["auto", "flash", "ram"]
 Package = Literal["arduino", "platformio", "zephyr"]
 
 # A check takes a value and its flag, and gives the value in the form that the record holds.
@@ -133,6 +134,9 @@ class Options:
     portable: bool = _kept(False, "--portable", _switch)
     reserve_ram_bytes: int = _kept(0, "--reserve-ram", _whole(0))
     reserve_flash_bytes: int = _kept(0, "--reserve-flash", _whole(0))
+    cores: int | None = _kept(None, "--cores", _whole(1))  # None: all that the firmware can use
+    weights_in: WeightsIn = _kept("auto", "--weights-in", _one_of(get_args(WeightsIn)))
+    fast_library: bool = _kept(False, "--fast-library", _switch)
 
     tokenizer: Path | None = _fixed(None, "--tokenizer", _file, digest=True)
     adapter: str | None = _fixed(None, "--adapter", _place)

@@ -1,4 +1,6 @@
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -7,11 +9,12 @@ from edgellm.bundle import load_export
 from edgellm.cli import devices
 from edgellm.cli.common import PATH, Output, Result, board_option, json_command, port_option
 from edgellm.codegen.firmware import Toolchain
+from edgellm.device.launch import timing_emulator
 from edgellm.device.loaders import FlashOptions
 from edgellm.errors import InputError
-from edgellm.session.opener import attach_device, load_device, start_device
+from edgellm.session.opener import attach_device, export_for_board, load_device, start_device
 from edgellm.verifier import check_backend, count_positions
-from edgellm.verifier.bench import DEFAULT_POSITIONS, Benchmark, bench
+from edgellm.verifier.bench import DEFAULT_POSITIONS, Benchmark, StepCost, bench
 
 
 @json_command("bench", "edgellm bench build/stories --board sim-m4 --profile")
@@ -36,7 +39,8 @@ def command(
     emulator: str | None,
     toolchain: Toolchain | None,
 ) -> Result:
-    """Measure decoding and prefill: instructions on an emulator, and time on hardware.
+    """Measure decoding and prefill: time on hardware, and on an emulator instructions
+    with the time that the cycle model estimates.
 
     With --port it measures the firmware that is already on that device.
     """
@@ -54,17 +58,22 @@ def command(
             options = FlashOptions(ssh=ssh, threads=threads, emulator=emulator, toolchain=toolchain)
             device = stack.enter_context(load_device(export, board, options, out)).device
         else:
+            export = stack.enter_context(export_for_board(export, board, out))
             starting = start_device(
                 export,
-                board,
                 toolchain=toolchain,
                 emulator=emulator,
                 threads=threads,
                 count_instructions=True,
+                timed=True,
                 progress=out,
             )
             device = stack.enter_context(starting)
         result = bench(export, device, count, profile, out)
+        if not (port or result.cycles) and (follows := timing_emulator(export.board)):
+            out.note(f"The cycle model follows a second run, in {follows}.")
+            with start_device(export, toolchain=toolchain, emulator=follows, timed=True) as device:
+                result = replace(result, cycles=bench(export, device, count, profile, out).cycles)
     _show_totals(out, result)
     if profile:
         _show_profile(out, result)
@@ -85,21 +94,37 @@ def _show_totals(out: Output, result: Benchmark) -> None:
         out.say(f"  {phase:8}{', '.join(figures)}")
     if result.stack_bytes:
         out.say(f"  {'stack':8}{result.stack_bytes:,} bytes, with the firmware's own")
-    if result.emulated:
+    if result.cycles:
+        out.say(f"Estimated by the cycle model, at {result.cycles.clock_hz / 1e6:g} MHz:")
+        for phase in ("decode", "prefill"):
+            cycles = summary[f"estimated_{phase}_cycles_per_token"]
+            rate = summary[f"estimated_{phase}_tokens_per_s"]
+            out.say(f"  {phase:8}{cycles:,} cycles/token, {rate:,g} tokens/s")
+    elif result.emulated:
         out.say("Instructions are not cycles: they leave out wait states and slow instructions.")
+    if planned := result.planned_tokens_per_s:
+        found = summary.get("decode_tokens_per_s") or summary.get("estimated_decode_tokens_per_s")
+        beside = f", which is {planned / found - 1:+.0%} from this" if found else ""
+        out.say(f"The plan estimated {planned:,g} tokens/s over the first 128 positions{beside}.")
 
 
 def _show_profile(out: Output, result: Benchmark) -> None:
-    by_op = result.cost_by(lambda step: step.op)
-    groupings = {
-        "Op": dict(sorted(by_op.items(), key=lambda item: -item[1])),
-        "Step, over all layers": result.cost_by(lambda step: step.role),
-        "Layer": result.cost_by(lambda step: "outside" if step.layer is None else str(step.layer)),
+    groupings: dict[str, Callable[[StepCost], str]] = {
+        "Op": lambda step: step.op,
+        "Step, over all layers": lambda step: step.role,
+        "Layer": lambda step: "outside" if step.layer is None else str(step.layer),
     }
-    total = sum(by_op.values()) or 1
-    for title, costs in groupings.items():
+    for title, key in groupings.items():
+        columns = {f"{result.unit.capitalize()}/token": result.cost_by(key)}
+        columns |= {"Estimated cycles": result.cycles_by(key)} if result.cycles else {}
+        shared = list(columns.values())[-1]
+        names = sorted(shared, key=lambda name: -shared[name]) if title == "Op" else list(shared)
+        total = sum(shared.values()) or 1
         out.say()
         out.table(
-            [title, f"{result.unit.capitalize()}/token", "Share"],
-            [[name, cost, f"{cost / total:6.1%}"] for name, cost in costs.items()],
+            [title, *columns, "Share"],
+            [
+                [name, *(costs[name] for costs in columns.values()), f"{shared[name] / total:6.1%}"]
+                for name in names
+            ],
         )

@@ -74,6 +74,13 @@ _SHARED = (
     click.option(
         "--reserve-flash", "reserve_flash_bytes", type=Size(), help="For the application."
     ),
+    click.option("--cores", type=int, help="For the firmware. [default: all that it can use]"),
+    click.option(
+        "--weights-in",
+        type=click.Choice(["auto", "flash", "ram"]),
+        help="auto copies to spare RAM whatever saves the most time. [default: auto]",
+    ),
+    _switch("fast-library", "Let the library take the RAM, core and DMA that the firmware takes."),
     click.option(
         "--reset",
         multiple=True,
@@ -101,7 +108,24 @@ def show_plan(out: Output, plan: Plan) -> None:
     largest = f" The largest that fits is {plan.max_context:,}." if plan.max_context else ""
     out.say(f"\nA context of {plan.context:,} tokens {verdict}.{largest}")
     if plan.fits and plan.estimated_tokens_per_s:
+        _show_speed(out, plan)
+
+
+def _show_speed(out: Output, plan: Plan) -> None:
+    total, regions = sum(plan.estimated_cycles.values()), {region.name for region in plan.regions}
+    shares = [
+        f"{'waiting for ' * (purpose in regions)}{purpose} {cycles / total:.0%}"
+        for purpose, cycles in sorted(plan.estimated_cycles.items(), key=lambda item: -item[1])
+        if cycles >= total / 200
+    ]
+    how = f"on {plan.cores} cores" if plan.cores > 1 else "on one core"
+    how += ", with flash streamed by DMA" * plan.streams
+    out.say(f"Estimated speed: {plan.estimated_tokens_per_s:,g} tokens/s {how}.")
+    if shares:
+        out.say(f"What limits it: {', '.join(shares)}.")
+    if plan.faster_context and plan.faster_tokens_per_s and plan.estimated_tokens_per_s:
         out.say(
-            f"Estimated decoding speed: {plan.estimated_tokens_per_s:,g} tokens/s, from "
-            "instruction counts and the clock. Slow flash will lower it."
+            f"With --context {plan.faster_context}, the RAM that is freed would make that "
+            f"{plan.faster_tokens_per_s:,g} tokens/s, or "
+            f"{plan.faster_tokens_per_s / plan.estimated_tokens_per_s:.2f} times as fast."
         )

@@ -31,6 +31,7 @@ def firmware_files(
         board,
         stack_bytes=plan.stack_bytes + board.firmware_stack_bytes,
         arena_regions=[arena.region for arena in plan.arenas],
+        copy_regions=[copies.region for copies in plan.copies],
         weights_region=plan.weights_region,
         weights_section=f".rodata.{name}_weights",
     )
@@ -71,6 +72,7 @@ def platform_files(
     arena_regions: Sequence[str] = (),
     weights_region: str | None = None,
     weights_section: str = ".weights",
+    copy_regions: Sequence[str] = (),
 ) -> dict[str, str]:
     """What any program needs on the board: its port, start-up code and linker script."""
     port = {source: read_text(board.port_path(source)) for source in board.port}
@@ -86,6 +88,7 @@ def platform_files(
             ram=first["ram"],
             stack_bytes=stack_bytes // 8 * 8,  # the procedure call standard's alignment
             arena_regions=arena_regions,
+            copy_regions=copy_regions,
             weights_region=weights_region or first["flash"],
             weights_section=weights_section,
             fragments=fragments,

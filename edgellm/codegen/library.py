@@ -8,6 +8,7 @@ from typing import Any
 
 from edgellm._version import __version__
 from edgellm.bundle import blob
+from edgellm.codegen import fast
 from edgellm.codegen.app_server import app_server_files
 from edgellm.codegen.cuda import cuda_files, plan_gpu_memory
 from edgellm.codegen.golden import golden_words
@@ -111,6 +112,7 @@ def _model_source(
     if values["gpu_bytes"]:
         op_headers.append("el_gpu.h")
         engine_headers.append("el_offload.h")
+    op_headers += fast.headers(placement)
     count_type = "uint16_t" if _largest_count(placement) < 2**16 else "uint32_t"
     values = values | {"features": sorted(features), "count_type": count_type}
     dims = {state.shape[1] for state in graph.state if state.kind == "ring"}
@@ -127,10 +129,13 @@ def _model_source(
         head=head,
         scored_rows=scored_rows,
         prefix_rows=prefix_rows,
+        copied=fast.copied_runs(placement),
     )
     config = render(
         "el_config.h",
         **values,
+        sharing=fast.sharing(placement.request.board),
+        fast=fast.settings(placement),
         head_dim=min(dims) if len(dims) == 1 else 0,
         cache_flip=placement.request.kernels.cache_flip,
         defines=_defines(placement, memory, weights, values["NAME"])
@@ -151,7 +156,7 @@ def _named_steps(table: StepTable, ops: Iterable[Op]) -> list[dict[str, Any]]:
     for op in ops:
         step, symbol = table.step(op), table.symbols[op.out]
         entry = {"op": f"&el_{step.kind}", "params": f"&{symbol}"}
-        entry |= {"cost": str(step.cost), "units": str(step.units)}
+        entry |= {"cost": str(step.cost), "units": str(step.units)} | table.sharing(op, step.kind)
         steps.append(vars(step) | {"name": op.out, "symbol": symbol, "entry": entry})
     return steps
 

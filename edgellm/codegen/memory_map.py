@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from edgellm.planner.placement import Address, Placement, state_of, stored_bytes
+from edgellm.codegen.render import c_value
+from edgellm.planner.placement import Address, Copy, Placement, state_of, stored_bytes
 from edgellm.planner.programs import JOB_BYTES, Program
 
 
@@ -14,6 +15,13 @@ class Entry:
     macro: str  # C has <macro>_AT and <macro>_BYTES
     address: Address
     size_bytes: int
+    copy: Copy | None = None
+
+    @property
+    def c_address(self) -> Address | str:
+        if self.copy is None:
+            return self.address
+        return f"EL_PLACED({c_value(self.address)}, {c_copy(self.copy)})"
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,10 @@ class MemoryMap:
         }
         placed = [(name, at, sizes[name]) for name, at in placement.addresses.items()]
         self.weights = _section(
-            "The weights, after their header", "WEIGHTS", (p for p in placed if p[1].arena is None)
+            "The weights, after their header",
+            "WEIGHTS",
+            (p for p in placed if p[1].arena is None),
+            placement.fast.copies,
         )
         self.state = _section(
             "State, which lasts between calls", "STATE", (p for p in placed if p[1].arena)
@@ -66,6 +77,10 @@ class MemoryMap:
         return self.weights.at | self.state.at | (self.scoring if scoring else self.scratch).at
 
 
+def c_copy(copy: Copy) -> str:
+    return f"EL_AT(EL_COPIES({copy.memory}), {copy.offset:#x})"
+
+
 def scratch_of(addon: str) -> str:
     return f"{addon}/scratch"
 
@@ -88,8 +103,16 @@ def _buffers(program: Program) -> list[tuple[str, Address, int]]:
     return [(each.name, Address(0, at), each.size_bytes) for each, at in in_order_of_use]
 
 
-def _section(title: str, memory: str, placed: Iterable[tuple[str, Address, int]]) -> Section:
+def _section(
+    title: str,
+    memory: str,
+    placed: Iterable[tuple[str, Address, int]],
+    copies: Mapping[str, Copy] | None = None,
+) -> Section:
     placed = list(placed)
     words = identifiers(name for name, _, _ in placed)
-    entries = (Entry(n, f"EL_{memory}_{words[n].upper()}", at, size) for n, at, size in placed)
+    entries = (
+        Entry(n, f"EL_{memory}_{words[n].upper()}", at, size, (copies or {}).get(n))
+        for n, at, size in placed
+    )
     return Section(title, tuple(entries))

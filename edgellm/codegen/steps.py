@@ -14,6 +14,7 @@ from edgellm.graph.ops import View
 from edgellm.graph.tables import LUTS
 from edgellm.planner.placement import Placement
 from edgellm.planner.programs import LOGITS, Program, kept_of, work_of
+from edgellm.planner.sharing import panels_of, parts_of
 from edgellm.targets.kernels.layout import TileLayout
 
 Fields = dict[str, Any]  # a value is a number, C text, a list or more fields
@@ -48,6 +49,7 @@ class StepTable:
     def __post_init__(self) -> None:
         self.graph, self.shapes = self.placement.graph, self.program.shapes
         words = identifiers(op.out for op in self.graph.ops)
+        self.panels = panels_of(self.placement)
         self.symbols = {name: f"{self.prefix}_{word}" for name, word in words.items()}
 
     def view(self, view: View | None) -> Fields | None:
@@ -97,7 +99,30 @@ class StepTable:
             "prepared": self.shapes.prepared(x).get(constant.encoding, 0),
             "groups": x.groups,
             "half_group": self._uses("HALF_GROUP", -x.columns % GROUP >= GROUP // 2),
+            "panels": self._panels(op),
         }
+
+    def _panels(self, op: ops.Linear) -> Fields | None:
+        if not (panels := self.panels.get(op.out)):
+            return None
+        order = list(self.panels)
+        name = order[(order.index(op.out) + 1) % len(order)]
+        following, next_op = self.panels[name], self.graph.producers[name]
+        assert isinstance(next_op, ops.Linear)
+        return {
+            "tiles": panels.tiles,
+            "each": panels.each,
+            "next": self.at[next_op.weight],
+            "next_bytes": following.sizes[0] * following.tile_bytes,
+        }
+
+    def sharing(self, op: ops.Op, kind: str) -> Fields:
+        """The rest of the step's entry, on a board with two cores."""
+        if self.placement.request.board.cores.count == 1:
+            return {}
+        if isinstance(op, ops.Linear | ops.Attention):
+            return {"bulk": self.at[op.weight if isinstance(op, ops.Linear) else op.keys.tensor]}
+        return {"parts": parts_of(op), "run_parts": parts_of(op) and f"el_{kind}_parts"}
 
     def _cap(self, cap: Softcap | None) -> Fields | None:
         if not self._uses("SOFTCAP", cap) or cap is None:

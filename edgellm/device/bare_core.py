@@ -14,7 +14,10 @@ from edgellm.device.processors import require_emulation
 from edgellm.errors import InputError
 from edgellm.graph.numerics import round_up
 from edgellm.progress import Progress
+from edgellm.targets.board_timing import Cores
 from edgellm.targets.boards import Board, Region, load_board
+
+_WITHOUT_CHIP = ("-DEL_STARTS_CORE=0", "-DEL_STREAMS=0")
 
 
 def emulated_as(board: Board, emulator: str | None, plan: Plan | None = None) -> Board:
@@ -40,7 +43,7 @@ def emulated_as(board: Board, emulator: str | None, plan: Plan | None = None) ->
     # unicorn maps memory at any address, but a QEMU machine has its own.
     if choose_emulator(core, emulator) == "unicorn":
         return core
-    return replace(core, regions=tuple(_moved_into(donor, board)), unicorn=None)
+    return replace(core, regions=tuple(_moved_into(donor, board)), unicorn=None, cores=Cores())
 
 
 def describe_emulation(board: Board, machine: Board, emulator: str | None) -> str:
@@ -49,9 +52,13 @@ def describe_emulation(board: Board, machine: Board, emulator: str | None) -> st
     reason = f"{emulator} does not model the chip of {board.name}"
     if board.qemu and board.qemu.lacks:
         reason += f" with its region {' and '.join(board.qemu.lacks)}"
+    rest = ""
+    if board.cores.chip:
+        rest = " Its second core and its flash stream are "
+        rest += "edgellm's own models." if machine.cores.chip else "not used."
     return (
         f"{reason}. It runs the same library on a bare {board.cpu.stand_in} with the board's "
-        "memory sizes, so the board's own start-up code and UART are not run."
+        f"memory sizes, so the board's own start-up code and UART are not run.{rest}"
     )
 
 
@@ -73,7 +80,8 @@ def build_for_core(
             (folder / source).unlink(missing_ok=True)
         for name in (*core.port, "board.h", firmware.LINKER_SCRIPT):
             (folder / name).write_text(files[name], encoding="utf-8")
-        return build_firmware(replace(export, path=scratch), toolchain, progress)
+        flags = _WITHOUT_CHIP if export.board.cores.chip and not core.cores.chip else ()
+        return build_firmware(replace(export, path=scratch), toolchain, progress, flags)
 
 
 def _moved_into(donor: Board, board: Board) -> Iterator[Region]:

@@ -1,6 +1,6 @@
 """A model running on a device, with the library's calls as methods."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,6 +59,7 @@ class Device(FedSequence):
         self._steering: dict[Command, list[steering.Request]] = {}  # what the device has been sent
         self.ticks = 0
         self.quiet_s: float | None = None
+        self.meter: Callable[[], list[int]] | None = None  # see cycles/meter.py
         self._link = link
         self._fed: list[int] = []
         self._scored: list[int] | None = None
@@ -464,6 +465,11 @@ class Device(FedSequence):
                 return InputError("The device's tokenizer cannot take this text. Use --tokens.")
             case Status.GPU:
                 return ToolError("The device's GPU failed. Read the runner's log, and restart it.")
+            case Status.CORE:
+                return ToolError(
+                    "The firmware is built for two cores, and the device's second core does not "
+                    "answer. Export with --cores 1."
+                )
             case Status.EMPTY:
                 return InputError("The device has no result to read. Feed or score tokens first.")
             case Status.ARGUMENT | Status.TOKEN:

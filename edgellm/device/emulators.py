@@ -6,7 +6,7 @@ import platform
 import shutil
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from edgellm.device.build import compile_cached, zig_cc
 from edgellm.errors import InputError, ToolError
@@ -60,17 +60,25 @@ def emulator_command(board: Board, image: Path, emulator: str) -> list[str]:
         return [_QEMU_USER, "-cpu", model, str(image)]
     if emulator == "qemu":
         return qemu_command(board, image)
+    return unicorn_command(board, image)
+
+
+def unicorn_command(board: Board, image: Path, **more: Any) -> list[str]:
+    """`more` may give a `seed` for the turns that two cores take, or the cycle model's `timing`."""
     assert board.unicorn
     machine = {
         "image": str(image),
-        "hooks": str(_unicorn_hooks()),
+        "hooks": str(native_library(_HERE / "unicorn_hooks.c")),
         "model": board.cpu.unicorn_model,
         "regions": [(region.kind, region.origin, region.size_bytes) for region in board.regions],
         "uart": board.unicorn.uart,
         "uart_base": board.unicorn.uart_base,
     }
-    # By path and with -P, so that it starts without importing the package or its neighbours.
-    return [sys.executable, "-P", str(_HERE / "unicorn_machine.py"), json.dumps(machine)]
+    if board.cores.chip:
+        machine |= {"chip": board.cores.chip, "cores": board.cores.count}
+    # By path and with -P, so that the plain one starts without importing the package.
+    program = "unicorn_chip.py" if board.cores.chip or more else "unicorn_machine.py"
+    return [sys.executable, "-P", str(_HERE / program), json.dumps(machine | more)]
 
 
 def counting(command: list[str]) -> list[str]:
@@ -94,7 +102,7 @@ def qemu_command(board: Board, image: Path) -> list[str]:
     ]
 
 
-def _unicorn_hooks() -> Path:
-    source = _HERE / "unicorn_hooks.c"
+def native_library(source: Path) -> Path:
     flags = ["-O2", "-shared", "-fPIC", "-nostdlib", "-fno-sanitize=all", "-fno-stack-protector"]
-    return compile_cached([*zig_cc(), *flags, source.name], _HERE, [source], "unicorn_hooks.so")
+    command = [*zig_cc(), *flags, source.name]
+    return compile_cached(command, source.parent, [source], f"{source.stem}.so")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edgellm.bundle import Export
 from edgellm.codegen.firmware import Toolchain
-from edgellm.device import attached, drives, load_command, ports, probes
+from edgellm.device import attached, drives, load_command, ports, probes, usb_serial
 from edgellm.device.build import build_firmware
 from edgellm.device.client import Device
 from edgellm.device.images import Images, write_images
@@ -24,6 +24,7 @@ from edgellm.targets.boards import Board
 
 _BUTTON_WAIT_S = 120.0
 _BUTTON_POLL_S = 0.5
+_BESIDE_PROBE_WAIT_S = 3.0
 _STILL_RUNNING = Timing(give_up_s=2.0)
 
 
@@ -72,6 +73,7 @@ class Hardware:
 
     def __init__(self, board: Board, port: str | None, options: LoadOptions) -> None:
         self.board, self.port, self.options = board, port, options
+        self._other_ports: list[str] = []  # of boards like it that ran while it was a drive
         if options.probe and not probes.is_plain_serial(options.probe):
             raise InputError("--probe takes a serial number, as `edgellm doctor` lists them.")
         if options.gdb and (options.loader or options.drive or options.probe or options.unlock):
@@ -96,6 +98,10 @@ class Hardware:
         usb = self.board.usb
         if self.port:
             reach = f"Open {self.port}"
+        elif own := self.board.usb_serial:
+            reach = (
+                f"Find the firmware's own USB serial port, {own.vendor:04x}:{own.products[0]:04x}"
+            )
         elif usb and usb.serial_port is not None:
             reach = f"Find the serial port of USB vendor {usb.vendor:04x}"
         else:
@@ -188,11 +194,14 @@ class Hardware:
 
     def _drive(self, loader: Drive) -> _Ready:
         named = self.options.drive
-        found = [
-            d
-            for d in ([Path(named)] if named else attached.drives())
-            if drives.is_drive_of(loader, d)
-        ]
+
+        def mounted() -> list[Path]:
+            candidates = [Path(named)] if named else attached.drives()
+            return [drive for drive in candidates if drives.is_drive_of(loader, drive)]
+
+        found = mounted()
+        if not found and isinstance(loader, Uf2Drive) and self._restart_in_boot_loader():
+            found = usb_serial.wait_for(mounted, ports.AFTER_FLASH_WAIT_S)
         if not found:
             raise Unavailable(
                 f"{named} is not this board's drive, so nothing was written to it."
@@ -204,11 +213,17 @@ class Hardware:
                 f"Several boards are attached: {', '.join(map(str, found))}. Nothing was loaded. "
                 "Choose one with --drive."
             )
+        self._other_ports = usb_serial.matching_ports(self.board)
         return _Ready(
             str(found[0]),
             lambda images: drives.copy_to_drive(loader, found[0], images),
             needs_reset=isinstance(loader, Mps3Drive),
         )
+
+    def _restart_in_boot_loader(self) -> bool:
+        """Only a board that runs edgellm's firmware, and only if it is clear which is meant."""
+        running = [p for p in usb_serial.matching_ports(self.board, True) if self.port in (None, p)]
+        return len(running) == 1 and usb_serial.restart_in_boot_loader(running[0])
 
     def _probe(self, loader: Probe) -> _Ready:
         if not (tool := probes.find_tool(loader.kind)):
@@ -248,6 +263,11 @@ class Hardware:
 
     def _find_port(self) -> str:
         usb, found = self.board.usb, []
+        if self.board.usb_serial and not self.options.safe_clock:  # which leaves USB off
+            has_probe = usb and any(device.matches(usb) for device in attached.usb_devices())
+            wait_s = _BESIDE_PROBE_WAIT_S if has_probe else ports.AFTER_FLASH_WAIT_S
+            if own := usb_serial.new_port(self.board, self._other_ports, wait_s):
+                return own
         if usb and usb.serial_port is not None:
             # A bridge on the board may come back late. A separate one is there or it is not.
             wait_s = 0.0 if self.board.wiring else ports.AFTER_FLASH_WAIT_S

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from edgellm.bundle import Export
@@ -10,6 +11,7 @@ from edgellm.codegen.firmware import Toolchain
 from edgellm.device.bare_core import build_for_core, describe_emulation, emulated_as
 from edgellm.device.build import build_firmware
 from edgellm.device.client import Device
+from edgellm.device.cycles.meter import metered, with_timings
 from edgellm.device.emulators import choose_emulator, counting, emulator_command
 from edgellm.device.faults import DeviceFault
 from edgellm.device.link import Link, Timing
@@ -18,6 +20,7 @@ from edgellm.device.process import SerialProcess, require_posix, serial_process
 from edgellm.errors import EdgellmError, InputError, LinkError, ToolError
 from edgellm.progress import SILENT, Progress
 from edgellm.targets import protocol
+from edgellm.targets.boards import Board
 
 MAX_THREADS = 256  # as in the runner's pool.h
 
@@ -51,11 +54,13 @@ def start_firmware(
     threads: int | None = None,
     count_instructions: bool = False,
     progress: Progress = SILENT,
+    timed: bool = False,
 ) -> Iterator[Device]:
     """Builds it for the export's board and runs it, emulated or natively, until the block ends.
 
     A runner has a thread for each processor, unless `threads` says otherwise. An emulated Cortex-M
     always counts instructions, and an emulated Linux board only with `count_instructions`.
+    With `timed`, the cycle model follows a Cortex-M, and the device gets its `meter`.
     """
     board = export.board
     require_posix(f"Running {board.name} on this computer")
@@ -70,6 +75,19 @@ def start_firmware(
         image = build_for_core(export, machine, toolchain, progress)
     if machine is not board or board.loaders:
         progress.note(describe_emulation(board, machine, chosen))
+    if timed and chosen and chosen == timing_emulator(board):
+        machine = (
+            replace(machine, regions=with_timings(board).regions)
+            if chosen == "unicorn"
+            else machine
+        )
+        with (
+            metered(machine, image, chosen) as (command, meter),
+            serve(command, chosen, image) as device,
+        ):
+            device.meter = meter
+            yield device
+        return
     command = emulator_command(machine, image, chosen) if chosen else [str(image)]
     if board.cpu.hosted:
         weights = export.path.resolve() / "weights.bin"
@@ -77,6 +95,13 @@ def start_firmware(
         command = counting(command) if counted else command
     with serve(command, chosen, image) as device:
         yield device
+
+
+def timing_emulator(board: Board) -> str | None:
+    """The one that the cycle model follows for the board. Only unicorn shows where data is."""
+    if board.cpu.stand_in is None:
+        return None
+    return "qemu" if board.cpu.stand_in == "cortex-m55" else "unicorn"
 
 
 def thread_arguments(threads: int | None) -> list[str]:

@@ -5,6 +5,7 @@
 
 #define MAX_REGIONS 16
 #define CACHE_SIZE 65536u
+#define CUT_SHORT 1u
 
 typedef struct {
     const uint16_t *memory;
@@ -18,6 +19,8 @@ typedef struct {
 
 typedef struct {
     uint64_t *instructions; /* in a page that the firmware reads */
+    int (*stop)(void *engine);
+    uint64_t blocks_left; /* 0: no limit. The core stops when this is down to CUT_SHORT */
     region regions[MAX_REGIONS];
     block cache[CACHE_SIZE];
 } hook_state;
@@ -41,7 +44,13 @@ void on_block(void *engine, uint64_t address, uint32_t size, hook_state *state);
 void on_block(void *engine, uint64_t address, uint32_t size, hook_state *state)
 {
     block *known = &state->cache[(address / 2u) % CACHE_SIZE];
-    (void)engine;
+    if (state->blocks_left > CUT_SHORT) {
+        state->blocks_left--;
+    }
+    if (state->blocks_left == CUT_SHORT) {
+        state->stop(engine); /* before the block has run */
+        return;
+    }
     if (known->address != address || known->size != size) {
         known->address = (uint32_t)address;
         known->size = (uint16_t)size;

@@ -1,13 +1,15 @@
 """A program: a Cortex-M in unicorn, with a UART on standard input and output.
 
 unicorn has a core and memory only, so the UART, the instruction counter and the entry to the
-fault handler are modelled here. `emulators.emulator_command` writes its one argument.
+fault handler are modelled here. `emulators.emulator_command` writes its one argument. This file
+imports nothing of the package. `unicorn_chip.py` adds the cycle model and an RP2's hardware.
 """
 
 import ctypes
 import json
 import mmap
 import os
+import random
 import struct
 import sys
 from collections import deque
@@ -24,6 +26,8 @@ VTOR, CFSR = 0xE000ED08, 0xE000ED28
 COUNTER_PAGE = 0xE0043000  # as in emulated_core.c
 HARD_FAULT = 3
 THUMB_STATE = 1 << 24
+WFE, WFI = 0xBF20, 0xBF30
+CUT_SHORT = 1  # as in unicorn_hooks.c
 
 # Bits of the fault status register.
 BAD_FETCH, BAD_ACCESS, UNDEFINED, NO_COPROCESSOR, UNALIGNED = (1 << n for n in (8, 9, 16, 19, 24))
@@ -47,6 +51,8 @@ class Region(ctypes.Structure):
 class HookState(ctypes.Structure):
     _fields_ = (
         ("instructions", ctypes.c_void_p),
+        ("stop", ctypes.c_void_p),
+        ("blocks_left", ctypes.c_uint64),
         ("regions", Region * 16),
         ("cache", ctypes.c_uint64 * 65536),
     )
@@ -75,85 +81,135 @@ class Uart:
         return bool(self.received)
 
 
-class Machine:
-    def __init__(self, spec: dict[str, Any]) -> None:
+class Core:
+    """One processor. All of a machine's cores share its memory and its count of instructions."""
+
+    def __init__(self, machine: "Machine", model: str) -> None:
         # Not UC_MODE_MCLASS, which makes every core a Cortex-M33.
         self.engine = unicorn.Uc(unicorn.UC_ARCH_ARM, unicorn.UC_MODE_THUMB)
-        self.engine.ctl_set_cpu_model(getattr(arm, f"UC_CPU_ARM_{spec['model']}"))
+        self.engine.ctl_set_cpu_model(getattr(arm, f"UC_CPU_ARM_{model}"))
         self.engine.ctl_exits_enabled(True)  # and none is set, so no address ends the run
-        self.state = HookState()
-        self.memories: list[mmap.mmap] = []
+        self.machine = machine
+        self.pc = 0
         self.fault: tuple[int, int] | None = None  # its PC and status
-
-        for slot, (kind, origin, size) in enumerate(_merged_pages(spec["regions"])):
-            access = unicorn.UC_PROT_ALL & ~(unicorn.UC_PROT_WRITE if kind == "flash" else 0)
-            self.state.regions[slot] = Region(self._map(origin, size, access), origin, size)
-        self._map(SYSTEM_CONTROL, PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
-        self.state.instructions = self._map(COUNTER_PAGE, PAGE, unicorn.UC_PROT_READ) + 8
-        self._store(COUNTER_PAGE, 1)
-        self.uart = Uart(spec["uart"])
-        self.engine.mmio_map(spec["uart_base"], PAGE, self.uart.read, None, self.uart.write, None)
-
-        self.hooks = ctypes.CDLL(spec["hooks"])
-        self._count_blocks_natively()
+        for mapping in machine.mappings:
+            self.engine.mem_map_ptr(*mapping)
+        self.engine.mem_map(SYSTEM_CONTROL, PAGE, unicorn.UC_PROT_READ | unicorn.UC_PROT_WRITE)
+        uart = machine.uart
+        self.engine.mmio_map(machine.spec["uart_base"], PAGE, uart.read, None, uart.write, None)
+        self.hook_natively(
+            unicorn.UC_HOOK_BLOCK, machine.hooks.on_block, ctypes.addressof(machine.state)
+        )
         self.engine.hook_add(
             unicorn.UC_HOOK_INTR,
             lambda _engine, number, _user: self._stop(STATUS_OF_EXCEPTION.get(number, 0)),
         )
-        self._load(Path(spec["image"]).read_bytes())
-        self._store(VTOR, next(origin for kind, origin, _ in spec["regions"] if kind == "flash"))
 
-    def run(self) -> None:
-        self.engine.reg_write(arm.UC_ARM_REG_SP, self._vector(0))
-        pc = self._vector(1)
-        while True:
-            try:
-                self.engine.emu_start(pc | 1, 0)
-            except unicorn.UcError as error:
-                self._stop(STATUS_OF_ERROR.get(error.errno, BAD_ACCESS))
-            pc = self.engine.reg_read(arm.UC_ARM_REG_PC)
-            if self.fault:
-                pc = self._enter_fault_handler(*self.fault)
-            elif not self.uart.wait():  # the core stopped at WFI
-                return
+    def start(self, vectors: int, sp: int, pc: int) -> None:
+        self.store(VTOR, vectors)
+        self.engine.reg_write(arm.UC_ARM_REG_SP, sp)
+        self.pc = pc
+
+    def run(self) -> int:
+        """Until it has to stop. Returns WFI or WFE if that was why, and otherwise 0."""
+        try:
+            self.engine.emu_start(self.pc | 1, 0)
+        except unicorn.UcError as error:
+            self._stop(STATUS_OF_ERROR.get(error.errno, BAD_ACCESS))
+        self.pc = self.engine.reg_read(arm.UC_ARM_REG_PC)
+        if self.fault:
+            # unicorn runs a WFE, and then calls it undefined.
+            if self.fault[1] == UNDEFINED and self.fetch(self.pc - 2) & 0xFFFF == WFE:
+                self.fault = None
+                return WFE
+            self.pc = self._enter_fault_handler(*self.fault)
+            return 0
+        return 0 if self.machine.state.blocks_left == CUT_SHORT else WFI
+
+    def hook_natively(
+        self, kind: int, function: Any, user: int, first: int = 1, last: int = 0
+    ) -> None:
+        """By default, at every address."""
+        error = uclib.uc_hook_add(
+            self.engine._uch,
+            ctypes.byref(ctypes.c_size_t()),
+            kind,
+            ctypes.cast(function, ctypes.c_void_p),
+            ctypes.c_void_p(user),
+            ctypes.c_uint64(first),
+            ctypes.c_uint64(last),
+        )
+        if error:
+            raise unicorn.UcError(error)
+
+    def fetch(self, address: int) -> int:
+        return int.from_bytes(self.engine.mem_read(address, 4), "little")
+
+    def store(self, address: int, value: int) -> None:
+        self.engine.mem_write(address, value.to_bytes(4, "little"))
 
     def _enter_fault_handler(self, pc: int, status: int) -> int:
         if self.engine.reg_read(arm.UC_ARM_REG_IPSR) == HARD_FAULT:
             sys.exit(f"The core locked up: its fault handler faulted at {pc:#010x}.")
         self.fault = None
-        self._store(CFSR, status)
+        self.store(CFSR, status)
         sp = (self.engine.reg_read(arm.UC_ARM_REG_SP) - 32) & 0xFFFFFFF8
-        if any(0 <= sp - region.origin <= region.size - 32 for region in self.state.regions):
-            self._store(sp + 20, self.engine.reg_read(arm.UC_ARM_REG_LR))
-            self._store(sp + 24, pc)
+        regions = self.machine.state.regions
+        if any(0 <= sp - region.origin <= region.size - 32 for region in regions):
+            self.store(sp + 20, self.engine.reg_read(arm.UC_ARM_REG_LR))
+            self.store(sp + 24, pc)
         self.engine.reg_write(arm.UC_ARM_REG_SP, sp)
         self.engine.reg_write(arm.UC_ARM_REG_XPSR, THUMB_STATE)  # leaves any IT block
         self.engine.reg_write(arm.UC_ARM_REG_IPSR, HARD_FAULT)
-        return self._vector(HARD_FAULT)
+        return self.fetch(self.fetch(VTOR) + 4 * HARD_FAULT)
 
     def _stop(self, status: int) -> None:
         self.fault = (self.engine.reg_read(arm.UC_ARM_REG_PC), status)
         self.engine.emu_stop()
 
-    def _map(self, origin: int, size: int, access: int) -> int:
+
+class Machine:
+    def __init__(self, spec: dict[str, Any]) -> None:
+        self.spec = spec
+        self.state = HookState(stop=ctypes.cast(uclib.uc_emu_stop, ctypes.c_void_p))
+        self.hooks = ctypes.CDLL(spec["hooks"])
+        self.uart = Uart(spec["uart"])
+        self.memories: list[mmap.mmap] = []
+        self.mappings: list[tuple[int, int, int, int]] = []
+        for slot, (kind, origin, size) in enumerate(_merged_pages(spec["regions"])):
+            access = unicorn.UC_PROT_ALL & ~(unicorn.UC_PROT_WRITE if kind == "flash" else 0)
+            self.state.regions[slot] = Region(self._allocate(origin, size, access), origin, size)
+        self.state.instructions = self._allocate(COUNTER_PAGE, PAGE, unicorn.UC_PROT_READ) + 8
+
+        self.cores = [Core(self, spec["model"]) for _ in range(spec.get("cores", 1))]
+        self.awake = self.cores[:1]
+        first = self.cores[0]
+        first.store(COUNTER_PAGE, 1)
+        self._load(Path(spec["image"]).read_bytes())
+        boot = next(origin for kind, origin, _ in spec["regions"] if kind == "flash")
+        first.start(boot, first.fetch(boot), first.fetch(boot + 4))
+
+    def run(self) -> None:
+        """With a seed, the cores take turns of random length. Without, each runs until it waits."""
+        turns = random.Random(self.spec["seed"]) if "seed" in self.spec else None
+        while True:
+            if not self.awake:
+                sys.exit("Every core waits for another.")
+            core = turns.choice(self.awake) if turns else self.awake[0]
+            self.state.blocks_left = 2 + turns.randint(1, 2 ** turns.randrange(10)) if turns else 0
+            if (why := core.run()) == WFE:
+                self.sleep(core)
+            elif why == WFI and not self.uart.wait():
+                return
+
+    def sleep(self, core: Core) -> None:
+        """On a chip with one core, nothing could wake it, so WFE does nothing."""
+
+    def _allocate(self, origin: int, size: int, access: int) -> int:
         self.memories.append(mmap.mmap(-1, size))
         address = ctypes.addressof(ctypes.c_char.from_buffer(self.memories[-1]))
-        self.engine.mem_map_ptr(origin, size, access, address)
+        self.mappings.append((origin, size, access, address))
         return address
-
-    def _count_blocks_natively(self) -> None:
-        everywhere = (ctypes.c_uint64(1), ctypes.c_uint64(0))
-        callback, handle = ctypes.cast(self.hooks.on_block, ctypes.c_void_p), ctypes.c_size_t()
-        error = uclib.uc_hook_add(
-            self.engine._uch,
-            ctypes.byref(handle),
-            unicorn.UC_HOOK_BLOCK,
-            callback,
-            ctypes.byref(self.state),
-            *everywhere,
-        )
-        if error:
-            raise unicorn.UcError(error)
 
     def _load(self, elf: bytes) -> None:
         """Reads the program headers directly: importing pyelftools would double the start-up."""
@@ -161,16 +217,7 @@ class Machine:
         for entry in range(table, table + count * entry_size, entry_size):
             kind, offset, _, address, size = struct.unpack_from("<5I", elf, entry)
             if kind == 1 and size:
-                self.engine.mem_write(address, elf[offset : offset + size])
-
-    def _vector(self, number: int) -> int:
-        return self._fetch(self._fetch(VTOR) + 4 * number)
-
-    def _fetch(self, address: int) -> int:
-        return int.from_bytes(self.engine.mem_read(address, 4), "little")
-
-    def _store(self, address: int, value: int) -> None:
-        self.engine.mem_write(address, value.to_bytes(4, "little"))
+                self.cores[0].engine.mem_write(address, elf[offset : offset + size])
 
 
 def _merged_pages(regions: list[tuple[str, int, int]]) -> list[tuple[str, int, int]]:

@@ -1,7 +1,7 @@
 """Fits a graph to a board, from shapes alone."""
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from edgellm.bundle.options import Options
@@ -11,14 +11,15 @@ from edgellm.graph.endless import make_endless, pinned_tokens
 from edgellm.graph.formats import DEFAULT
 from edgellm.planner import speed
 from edgellm.planner.addons import Addon
-from edgellm.planner.bounds import hot_code_bytes
 from edgellm.planner.placement import ADDRESS_SPACE, Placement, Request, place_all
+from edgellm.planner.spare import helpful_bytes, usable_cores, use_spare_ram
 from edgellm.targets.boards import Board
 from edgellm.targets.kernels import kernels_for
 
 MAX_CONTEXT = 131072  # keeps a softmax's denominator within 32 bits
 MAX_WORDS = 1024  # keeps a sentence's offsets within 16 bits, and its tags' scores within 32
 DEFAULT_CONTEXT = 2048
+_NOTABLE = 1.05  # a gain in speed that is worth a mention
 
 
 def first_chunk(board: Board) -> int:
@@ -41,6 +42,7 @@ def plan_memory(
         options.score_rows or (0 if graph.causal or graph.is_encoder else options.context or usual),
         options.reserve_ram_bytes,
         options.reserve_flash_bytes,
+        options.fast_library,
     )
 
     def attempt(context: int, chunk: int) -> Placement:
@@ -58,20 +60,24 @@ def plan_memory(
     chunk = options.chunk or first_chunk(board)
     while not (placement := attempt(context, chunk)).plan.fits and chunk > (options.chunk or 1):
         chunk //= 2
-    if board.hot_code_in_ram:  # only where it takes nothing from the context or the chunk
-        hot = replace(request, hot_code_bytes=hot_code_bytes(graph, request.kernels))
-        faster = place_all(placement.graph, hot, context, placement.plan.chunk)
-        placement = faster if faster.plan.fits else placement
-    instructions = speed.instructions_per_token(placement.graph, request.kernels.name, context)
-    plan = replace(
-        placement.plan,
-        max_context=max_context,
-        estimated_instructions_per_token=instructions,
-        estimated_tokens_per_s=speed.tokens_per_s(instructions, board),
-    )
-    placement = replace(placement, plan=plan)
+    placement = replace(placement, plan=replace(placement.plan, max_context=max_context))
     if not placement.plan.fits:
         raise DoesNotFitError(_explain(placement), **placement.plan.to_json())
+    _check_cores(placement, options)
+    chunk = placement.plan.chunk
+
+    def fastest(context: int) -> Placement:
+        return _fastest(attempt(context, chunk), options, max_context)
+
+    placement = _fastest(placement, options, max_context)
+    if not placement.plan.fits:
+        roomy = bisect.bisect_left(
+            range(least, context), True, key=lambda n: not fastest(n).plan.fits
+        )
+        message = _explain_request(placement, options, least + roomy - 1 if roomy else 0)
+        raise DoesNotFitError(message, **placement.plan.to_json())
+    if graph.causal and not options.endless and placement.plan.estimated_tokens_per_s:
+        placement = _with_faster_context(placement, fastest)
     if max(placement.blob_bytes, *(a.size_bytes for a in placement.plan.arenas)) > ADDRESS_SPACE:
         raise DoesNotFitError(
             "The weights and each buffer must stay under 4 GiB. Use int4, a smaller model, or a "
@@ -79,6 +85,69 @@ def plan_memory(
             **placement.plan.to_json() | {"fits": False},
         )
     return placement
+
+
+def _fastest(placement: Placement, options: Options, max_context: int) -> Placement:
+    """With its spare RAM put to use, and with its estimate."""
+    board, plan = placement.request.board, placement.plan
+    ram = [region for region in board.regions if region.kind == "ram"]
+    bases = [placement]
+    if any(region.timing and region.timing.external for region in ram):
+        # The cache can go there, and leave the fast RAM to code and weights.
+        first = next(use for use in plan.regions if use.name == ram[0].name)
+        most = first.size_bytes - first.used_bytes + first.contents.get("cache and state", 0)
+        for held in (min(helpful_bytes(placement, options), most), most):
+            request = replace(placement.request, held_bytes=held)
+            bases.append(place_all(placement.graph, request, plan.context, plan.chunk))
+    tried = [use_spare_ram(base, options) for base in bases]
+    best = min(tried, key=lambda p: (p.plan.deficit_bytes, p.plan.estimated_cycles_per_token or 0))
+    return replace(best, plan=replace(best.plan, max_context=max_context))
+
+
+def _with_faster_context(placement: Placement, fastest: Callable[[int], Placement]) -> Placement:
+    """The largest smaller context that is about as fast as any. None is under 128 tokens, where
+    the estimate would cover other positions."""
+    plan, least = placement.plan, len(placement.graph.prefix) + speed.POSITIONS
+    waiting = sum(plan.estimated_cycles.get(region.name, 0) for region in plan.regions)
+    if waiting < (_NOTABLE - 1) * (plan.estimated_cycles_per_token or 0) or plan.context <= least:
+        return placement
+    contexts = {max(plan.context >> halvings, least) for halvings in (1, 2, 4)}
+    rates = {context: fastest(context).plan.estimated_tokens_per_s or 0 for context in contexts}
+    context = max(n for n, rate in rates.items() if rate * _NOTABLE > max(rates.values()))
+    if rates[context] < _NOTABLE * (plan.estimated_tokens_per_s or 0):
+        return placement
+    plan = replace(plan, faster_context=context, faster_tokens_per_s=rates[context])
+    return replace(placement, plan=plan)
+
+
+def _check_cores(placement: Placement, options: Options) -> None:
+    board = placement.request.board
+    if board.cpu.hosted and (options.cores or options.weights_in != "auto"):
+        raise InputError(
+            f"--cores and --weights-in are for microcontrollers. {board.name} maps its weights "
+            "into RAM, and its runner takes --threads."
+        )
+    usable = usable_cores(placement, options)
+    if (missing := (options.cores or 1) - usable) > 0:
+        raise DoesNotFitError(
+            f"--cores {options.cores} is {missing} core{'s' * (missing > 1)} more than the "
+            f"firmware can use on {board.name}, which is {usable}. Pass `--cores {usable}`, or "
+            "leave it out.",
+            **placement.plan.to_json() | {"fits": False, "missing_cores": missing},
+        )
+
+
+def _explain_request(placement: Placement, options: Options, context: int) -> str:
+    plan = placement.plan
+    asked = ["--weights-in ram"] * (options.weights_in == "ram")
+    asked += [f"--cores {options.cores}"] * ((options.cores or 1) > 1)
+    shorter = (
+        f"Pass `--context {context}`, the most that then fits, or leave" if context else "Leave"
+    )
+    return (
+        f"With {' and '.join(asked)}, {placement.request.board.name} lacks {plan.deficit_bytes:,} "
+        f"bytes of RAM at a context of {plan.context:,}. {shorter} the choice to the planner."
+    )
 
 
 def _check(graph: Graph, options: Options, least: int, most: int) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from edgellm.graph import Graph, ops
 from edgellm.graph.formats import DEFAULT
+from edgellm.graph.numerics import round_up
 from edgellm.planner.addons import Addon
 from edgellm.targets.boards import Cpu
 from edgellm.targets.kernels.kernel_set import KernelSet
@@ -18,10 +19,18 @@ _RARE_OP_BYTES = {ops.Indexer: 2304, ops.ShortConv: 1280, ops.Join: 768, ops.Del
 _RARE_FEATURE_BYTES = 4096  # for them all
 _FORMAT_BYTES = 1024  # for the kernel of each type but the default
 _SCATTER_STACK_BYTES = 384
+_SHARING_BYTES, _SHARED_STEP_BYTES = 3072, 16  # for a second core, and for panels
+_COLD_BYTES = 3072  # the least of the engine that is for sampling and setting up
+_CORE_VARIABLE_BYTES = 64
 
 
 def code_bytes(
-    graph: Graph, kernels: KernelSet, addons: Sequence[Addon], scoring: bool, context: int
+    graph: Graph,
+    kernels: KernelSet,
+    addons: Sequence[Addon],
+    scoring: bool,
+    context: int,
+    cores: int = 1,
 ) -> int:
     kinds = {type(op) for op in graph.ops}
     # A row of a Quantize takes at most 1.6 words for each value.
@@ -34,6 +43,7 @@ def code_bytes(
         + sum(size for kind, size in _RARE_OP_BYTES.items() if kind in kinds)
         + (_WIDE_STEP_BYTES if wide else _STEP_BYTES) * len(graph.ops) * (1 + scoring)
         + _SCORING_BYTES * scoring
+        + (_SHARING_BYTES + _SHARED_STEP_BYTES * len(graph.ops) * (1 + scoring)) * (cores > 1)
         + sum(addon.code_bytes for addon in addons)
     )
 
@@ -49,6 +59,17 @@ def hot_code_bytes(graph: Graph, kernels: KernelSet) -> int:
     """The routines in assembly, with the linker's veneers."""
     usual, for_another = kernels.routine_bytes
     return usual + for_another * _other_formats(graph)
+
+
+def hot_steps_bytes(code: int, graph: Graph, kernels: KernelSet, addons: Sequence[Addon]) -> int:
+    """The C and the tables that every token uses, given the bound for the whole library."""
+    rest = hot_code_bytes(graph, kernels) + sum(addon.code_bytes for addon in addons)
+    return round_up(code - rest - _COLD_BYTES, 16)
+
+
+def core_stack_bytes(stack: int) -> int:
+    """A second core runs only steps, so a whole call's stack leaves room for an exception."""
+    return round_up(stack, 16) + _CORE_VARIABLE_BYTES
 
 
 def _other_formats(graph: Graph) -> int:

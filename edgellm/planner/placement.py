@@ -1,7 +1,7 @@
 """Gives every byte an address in a board's regions, for one context and chunk size."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ from edgellm.targets.kernels.kernel_set import KernelSet
 
 ADDRESS_SPACE = 2**32 - ALIGNMENT  # the weights and each arena are addressed with 32 bits
 MAX_STATE_ARENAS = 12  # an address has four bits for its memory
+HELD = "held"
 
 _SEGMENT_ROWS, _HOSTED_SEGMENT_ROWS = 128, 16384
 
@@ -41,7 +42,26 @@ class Request:
     score_rows: int
     reserve_ram_bytes: int
     reserve_flash_bytes: int
-    hot_code_bytes: int = 0  # what is copied to RAM
+    fast_library: bool = False
+    held_bytes: int = 0  # of the first RAM region, which the arenas leave to spare.py
+
+
+class Copy(NamedTuple):
+    memory: int
+    offset: int
+
+
+@dataclass(frozen=True)
+class Fast:
+    """What the library does under EDGELLM_FAST, as the generated firmware always has it."""
+
+    cores: int = 1
+    hot_code: bool = False  # the routines in assembly are in RAM
+    hot_steps: bool = False  # the C that every token runs is in RAM, with the step table
+    panel_bytes: int = 0
+    streams: bool = False  # panels come by DMA, and not by a copy for prefill
+    copies: Mapping[str, Copy] = field(default_factory=dict)  # of constants
+    memories: tuple[Arena, ...] = ()  # which hold those
 
 
 @dataclass(frozen=True)
@@ -55,6 +75,7 @@ class Placement:
     scoring: Program | None
     addresses: dict[str, Address]  # of constants, add-ons' data, the prefix and state
     blob_bytes: int
+    fast: Fast = Fast()
 
     @property
     def snapshots(self) -> Snapshots | None:
@@ -71,7 +92,7 @@ def stored_bytes(constant: Constant, kernels: KernelSet) -> int:
     return constant.stored_count * np.dtype(STORED_AS[constant.encoding]).itemsize
 
 
-class _Regions:
+class Regions:
     """What has been put in each region so far. A region may be overfilled, to measure a deficit."""
 
     def __init__(self, board: Board, contents: dict[str, dict[str, int]] | None = None) -> None:
@@ -107,11 +128,11 @@ def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Place
     if rows := request.score_rows:
         scoring = lay_out(Shapes(graph, kernels, rows, rows, scoring=True), segment)
     addresses, blob = _place_blob(graph, request, feeding)
-    code = code_bytes(graph, kernels, addons, scoring is not None, context)
+    code = code_bytes(graph, kernels, addons, scoring is not None, context, board.cores.count)
     scatters = scoring is not None or bool(graph.prefix) or graph.is_encoder
     stack = stack_bytes(board.cpu, kernels, addons, scatters)
 
-    regions = _Regions(board)
+    regions = Regions(board)
     ram = regions.of_kind("ram")
     flash = regions.of_kind("flash") or ram  # a hosted board maps the weights into its RAM
     regions.add(flash[0], "application", request.reserve_flash_bytes)
@@ -125,10 +146,10 @@ def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Place
         "stack": round_up(stack + board.firmware_stack_bytes, ALIGNMENT),
         "firmware variables": round_up(_firmware_ram_bytes(graph, request, context), ALIGNMENT),
         "snapshots": snapshots.count * snapshots.size_bytes if snapshots else 0,
-        "hot code": request.hot_code_bytes,
     }
-    for purpose, size in {"application": request.reserve_ram_bytes, **fixed_ram}.items():
+    for purpose, size in ({"application": request.reserve_ram_bytes} | fixed_ram).items():
         regions.add(ram[0], purpose, size)
+    regions.add(ram[0], HELD, request.held_bytes)
 
     scratch = max(
         feeding.scratch_bytes,
@@ -138,7 +159,7 @@ def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Place
     state = feeding.state | {state_of(a): n for a in addons if (n := a.state_size(context))}
     placements = []
     for scratch_region in ram:  # the fastest that leaves room for the state
-        trial = _Regions(board, regions.contents)
+        trial = Regions(board, regions.contents)
         trial.add(scratch_region, "scratch", scratch)
         state_arenas, state_addresses = _place_state(state, trial)
         arenas = (Arena(scratch_region.name, scratch), *state_arenas)
@@ -157,7 +178,6 @@ def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Place
             code_bytes=code,
             stack_bytes=stack,
             snapshots=snapshots.count if snapshots else 0,
-            hot_code_bytes=request.hot_code_bytes,
         )
         placements.append((plan, state_addresses))
     plan, state_addresses = min(placements, key=lambda pair: pair[0].deficit_bytes)
@@ -183,9 +203,7 @@ def _place_blob(
     return addresses, totals
 
 
-def _place_state(
-    state: dict[str, int], regions: _Regions
-) -> tuple[list[Arena], dict[str, Address]]:
+def _place_state(state: dict[str, int], regions: Regions) -> tuple[list[Arena], dict[str, Address]]:
     """Each buffer goes whole in the fastest region with room, the largest first."""
     arenas: list[Arena] = []
     addresses = {}

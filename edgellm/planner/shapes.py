@@ -69,6 +69,17 @@ class Shapes:
         exponents = op.n_heads if isinstance(op, Attention) else 0
         return RowShape(aligned_words(ROW_HEADER + op.width + exponents))
 
+    @cached_property
+    def tiles(self) -> dict[str, tuple[int, int]]:
+        """For each step that multiplies by a matrix: how many tiles, and the bytes of each."""
+        found = {}
+        for op in self.graph.ops:
+            if isinstance(op, Linear):
+                constant = self.graph.constants[op.weight]
+                layout = self.kernels.matrices[constant.encoding].layout
+                found[op.out] = layout.tiles(constant) * op.blocks, layout.tile_bytes(constant)
+        return found
+
     def top_k(self, op: Indexer) -> int:
         return min(op.top_k, self.context)
 

@@ -67,13 +67,14 @@ def start_device(
     emulator: str | None = None,
     threads: int | None = None,
     count_instructions: bool = False,
+    timed: bool = False,
     progress: Progress = SILENT,
 ) -> Iterator[Device]:
     """Builds the firmware and runs it on this computer, until the block ends."""
     with (
         export_for_board(export, board, progress) as planned,
         start_firmware(
-            planned, toolchain, emulator, threads, count_instructions, progress
+            planned, toolchain, emulator, threads, count_instructions, progress, timed
         ) as device,
     ):
         device.outline = planned.outline
@@ -185,7 +186,7 @@ def export_for_board(
             options = Options.of(reset=_FOR_APPLICATIONS)
             copy = stack.enter_context(temporary_export(export, target, options, progress))
         except DoesNotFitError:
-            options = Options.of(reset=(*_FOR_APPLICATIONS, "chunk"))
+            options = Options.of(reset=(*_FOR_APPLICATIONS, "chunk", "cores", "weights_in"))
             copy = stack.enter_context(temporary_export(export, target, options, progress))
             progress.note(f"Its chunk is {copy.plan.chunk}, since {export.plan.chunk} do not fit.")
         yield copy

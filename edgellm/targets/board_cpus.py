@@ -30,6 +30,11 @@ class Cpu:
     stand_in: str | None = None  # for a Cortex-M: the emulated core that can run its code
 
     @property
+    def dual_issue(self) -> bool:
+        """Whether the DSP kernels are ordered for two instructions a cycle."""
+        return self.name == "cortex-m7"
+
+    @property
     def has_firmware(self) -> bool:
         """The start-up code is a Cortex-M's. Other bare processors get only the library."""
         return self.hosted or self.stand_in is not None

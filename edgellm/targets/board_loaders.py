@@ -100,6 +100,13 @@ def read_usb(top: Table) -> Usb | None:
     )
 
 
+def read_usb_serial(top: Table) -> Usb | None:
+    if "usb_serial" not in top.values:
+        return None
+    table = top.table("usb_serial", "vendor product")
+    return Usb(table.number("vendor", 0, 0xFFFF), (table.number("product", 0, 0xFFFF),), 0)
+
+
 def read_loaders(top: Table, flash_regions: list[str]) -> tuple[Loader, ...]:
     entries = top.get("loaders", list, [])
     if len(entries) > _MAX_LOADERS:

@@ -11,6 +11,7 @@ _KINDS = {
     bool: "true or false",
     str: "text in quotes",
     int: "a whole number",
+    float: "a number",
     list: "a list",
     dict: "a table",
 }

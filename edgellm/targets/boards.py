@@ -3,7 +3,7 @@
 import itertools
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -13,8 +13,16 @@ from edgellm.files.textfiles import read_text
 from edgellm.targets.board_cpus import CPUS as CPUS
 from edgellm.targets.board_cpus import Cpu as Cpu
 from edgellm.targets.board_cpus import read_cpu
-from edgellm.targets.board_loaders import Loader, OpenOcd, Usb, read_loaders, read_usb
+from edgellm.targets.board_loaders import (
+    Loader,
+    OpenOcd,
+    Usb,
+    read_loaders,
+    read_usb,
+    read_usb_serial,
+)
 from edgellm.targets.board_table import IDENTIFIER, NAME, REQUIRED, Table
+from edgellm.targets.board_timing import Cores, Timing, read_caches, read_cores, read_timing
 
 BOARD_FILE = "board.toml"
 SHARED_PORTS = resources.TEMPLATES / "firmware" / "ports"
@@ -31,6 +39,7 @@ class Region:
     kind: Literal["flash", "ram"]
     origin: int
     size_bytes: int
+    timing: Timing | None = None  # None: it has no wait states
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,8 @@ class Board:
     cuda_arch: str | None = None  # of its GPU, such as "sm_87"
     hot_code_in_ram: bool = False  # code runs faster from the first RAM region than from flash
     emulated_only: bool = False  # no hardware has this memory map
+    cores: Cores = Cores()  # noqa: RUF009
+    usb_serial: Usb | None = None  # the port that the firmware itself presents
 
     @property
     def starts_itself(self) -> bool:
@@ -135,7 +146,8 @@ def _read_board(path: Path) -> Board:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct the file.") from None
     keys = "name description cpu clock_hz evidence port regions defines firmware qemu unicorn"
-    keys += " loaders usb wiring cuda_arch hot_code emulated_only kernels compiler"
+    keys += " loaders usb wiring cuda_arch hot_code emulated_only kernels compiler caches cores"
+    keys += " usb_serial"
     top = Table(path, "", values, keys)
     folder = path.resolve().parent
     cpu = read_cpu(top)
@@ -169,10 +181,12 @@ def _read_board(path: Path) -> Board:
         unicorn=_read_unicorn(top, cpu),
         loaders=read_loaders(top, [region.name for region in regions if region.kind == "flash"]),
         usb=read_usb(top),
+        usb_serial=read_usb_serial(top),
         wiring=top.get("wiring", str, ""),
         cuda_arch=_read_cuda_arch(top, cpu),
         hot_code_in_ram="hot_code" in values and top.choice("hot_code", ("flash", "ram")) == "ram",
         emulated_only=top.get("emulated_only", bool, name.startswith("sim-")),
+        cores=read_cores(top, cpu.name, cpu.hosted),
     )
     for source in board.port:
         if not board.port_path(source).is_file():
@@ -182,11 +196,11 @@ def _read_board(path: Path) -> Board:
 
 
 def _read_regions(top: Table, cpu: Cpu) -> tuple[Region, ...]:
-    regions = []
+    regions, caches = [], read_caches(top)
     if len(top.get("regions", list)) > _MAX_REGIONS:
         top.fail("regions", f"has too many entries. {_MAX_REGIONS} is the most")
     for index, values in enumerate(top.get("regions", list)):
-        table = Table(top.path, f"regions[{index}].", values, "name kind origin size_bytes")
+        table = Table(top.path, f"regions[{index}].", values, "name kind origin size_bytes timing")
         origin = table.number("origin", 0, _ADDRESS_SPACE - 16, 0 if cpu.hosted else REQUIRED)
         if origin % 16:
             table.fail("origin", f"must be a multiple of 16, not {origin:#x}")
@@ -198,10 +212,21 @@ def _read_regions(top: Table, cpu: Cpu) -> tuple[Region, ...]:
                 "size_bytes", 1, 2**48 if cpu.hosted else _ADDRESS_SPACE - origin
             ),
         )
-        regions.append(region)
+        regions.append(replace(region, timing=read_timing(table, region.name, caches)))
     for (_, first), (index, second) in itertools.combinations(enumerate(regions), 2):
         if first.name == second.name:
             top.fail(f"regions[{index}].name", f"repeats {first.name!r}. Rename one of them")
+        one, other = first.timing, second.timing
+        shared = (
+            one
+            and other
+            and {one.code_cache, one.data_cache} & {other.code_cache, other.data_cache}
+        )
+        if one and other and shared and shared != {None} and one.line_bytes != other.line_bytes:
+            top.fail(
+                f"regions[{index}].timing.line_bytes",
+                f"must be {one.line_bytes}, because it shares a cache with {first.name}",
+            )
         end = min(first.origin + first.size_bytes, second.origin + second.size_bytes)
         if max(first.origin, second.origin) < end and not cpu.hosted:
             top.fail(f"regions[{index}].origin", f"makes {second.name} overlap {first.name}")

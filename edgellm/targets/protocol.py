@@ -100,6 +100,7 @@ class Status(IntEnum):
     GPU = -13
     SCRATCH = -14
     SELF_TEST = -15
+    CORE = -20
     SNAPSHOT = -23
     NO_SESSION = -64
     UNKNOWN_COMMAND = -65

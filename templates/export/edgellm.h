@@ -24,6 +24,7 @@ enum {
     EDGELLM_ERROR_PROCESSOR = -12, /* from init, before any other: it lacks the kernels' instructions */
     EDGELLM_ERROR_GPU = -13,       /* there is no usable GPU, or the one in use has failed */
     EDGELLM_ERROR_SCRATCH = -14,   /* another model has used the scratch of an open job; reset */
+    EDGELLM_ERROR_CORE = -20,      /* from init, under EDGELLM_FAST: no second core answers */
     EDGELLM_ERROR_SNAPSHOT = -23,  /* it is another export's, or of tokens that the cache has lost */
     EDGELLM_ERROR_SELF_TEST = -15  /* this build does not compute the golden checksums */
 };

@@ -17,7 +17,9 @@ FOR_EACH_ARENA(DEFINE_ARENA)
 void firmware_main(void)
 {
     static const edgellm_arena arenas[] = {FOR_EACH_ARENA(DESCRIBE_ARENA)};
-    server_start(MODEL(weights), MODEL_CONSTANT(WEIGHTS_SIZE), arenas);
+    if (server_start(MODEL(weights), MODEL_CONSTANT(WEIGHTS_SIZE), arenas) != EDGELLM_OK) {
+        port_start_failed();
+    }
     for (;;) {
         const int byte = port_read();
         if (byte >= 0) {

@@ -33,10 +33,12 @@ void server_attach(MODEL(context) *model, int status)
 }
 
 #ifndef SERVER_IN_APPLICATION
-void server_start(const void *weights, size_t weights_size, const edgellm_arena *arenas)
+int server_start(const void *weights, size_t weights_size, const edgellm_arena *arenas)
 {
     static MODEL(context) model;
-    server_attach(&model, MODEL(init)(&model, weights, weights_size, arenas));
+    const int status = MODEL(init)(&model, weights, weights_size, arenas);
+    server_attach(&model, status);
+    return status;
 }
 #endif
 

@@ -9,7 +9,7 @@
 #include "served_model.h"
 
 /* A model that fails to start is reported to the host, so this cannot fail. */
-void server_start(const void *weights, size_t weights_size, const edgellm_arena *arenas);
+int server_start(const void *weights, size_t weights_size, const edgellm_arena *arenas);
 
 /* In its place, for a context that exists already. `status` is what its init returned. */
 void server_attach(MODEL(context) *model, int status);

@@ -25,6 +25,15 @@ __attribute__((weak)) void port_early_init(void)
 {
 }
 
+__attribute__((weak)) void port_start_failed(void)
+{
+}
+
+__attribute__((weak)) int port_is_second_core(void)
+{
+    return 0;
+}
+
 __attribute__((weak)) void systick_handler(void)
 {
     fault_handler();
@@ -90,7 +99,8 @@ __attribute__((used)) void fault_entered(const uint32_t *stacked)
 {
     /* Not on the fresh stack, where it could cover what the core saved. */
     static fault_record fault;
-    fault.stack_overflowed = stacked < image_stack_start || stacked >= image_stack_end;
+    fault.stack_overflowed =
+        !port_is_second_core() && (stacked < image_stack_start || stacked >= image_stack_end);
     if (!fault.stack_overflowed) {
         fault.pc = stacked[STACKED_PC];
         fault.lr = stacked[STACKED_LR];

@@ -20,9 +20,11 @@ typedef void (*interrupt_vector)(void);
 /* For vectors that should never fire. */
 void fault_handler(void);
 
-/* A port may define these two. The first runs before any variable is ready. */
+/* A port may define these. The first runs before any variable is ready. */
 void port_early_init(void);
 void systick_handler(void);
+void port_start_failed(void);  /* the model could not start, which every request will be told */
+int port_is_second_core(void); /* whose stack is elsewhere */
 
 typedef struct {
     uint32_t pc, lr;    /* 0 if the stack overflowed, so that the core could not save them */

@@ -16,7 +16,7 @@ class Desk:
         (folder / "usb").mkdir()
         (folder / "bin").mkdir()
 
-    def plug(self, vendor, product, serial_number, *port_paths):
+    def plug(self, vendor, product, serial_number, *port_paths, called="Probe"):
         number = len(list((self.folder / "usb").iterdir())) + 1
         fields = {"idVendor": f"{vendor:04x}", "idProduct": f"{product:04x}", "product": "Probe"}
         fields |= {"serial": serial_number, "busnum": 1, "devnum": number}
@@ -28,7 +28,7 @@ class Desk:
             parents=True, exist_ok=True
         )
         node.touch()
-        common = {"vid": vendor, "pid": product, "serial_number": serial_number}
+        common = {"vid": vendor, "pid": product, "serial_number": serial_number, "product": called}
         self.ports += [
             SimpleNamespace(
                 device=path, location=f"1-{number}:1.{i}", description="Probe", **common

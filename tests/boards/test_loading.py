@@ -1,8 +1,10 @@
 """`flash` on real boards, with made-up probes and drives, and the host's firmware as the device."""
 
 import json
+import os
 import socket
 import subprocess
+import termios
 import threading
 import time
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ import pytest
 from edgellm.cli import run_command
 from edgellm.device import drives, hardware, probes
 from edgellm.device.images import Images
+from edgellm.device.process import raw_pseudo_terminal
 from edgellm.targets.board_loaders import OpenOcd, PyOcd
 from edgellm.targets.boards import load_board
 from tests.support import needs
@@ -208,6 +211,29 @@ def test_a_pico_takes_a_uf2_file_and_answers_through_a_debug_probe(flash, desk, 
     assert (code, result["verified"]) == (0, True)
     assert (drive / "firmware.uf2").read_bytes()[:4] == b"UF2\n"
     assert [len(list(each.iterdir())) for each in (stick, other)] == [1, 1]
+
+
+def test_a_pico_2_needs_only_its_usb_cable_and_others_beside_it_are_left_alone(flash, desk, line):
+    drive = desk.mount("RP2350", {"INFO_UF2.TXT": "Board-ID: RP2350\n"})
+    desk.plug(0x2E8A, 0x0009, "E1", str(desk.folder / "another"), called="edgellm")
+
+    def restart():
+        (drive / "INFO_UF2.TXT").unlink()
+        desk.plug(0x2E8A, 0x0009, None, line.port, called="edgellm")
+
+    with when((drive / "firmware.uf2").exists, restart):
+        code, result = flash("pico2")
+    assert (code, result["verified"]) == (0, True)
+
+
+@pytest.mark.parametrize("name", ["edgellm", "Pico"])
+def test_only_a_pico_with_our_firmware_is_restarted_in_its_boot_loader(flash, desk, name):
+    device_end, host_end = raw_pseudo_terminal()
+    desk.plug(0x2E8A, 0x000A, None, os.ttyname(host_end), called=name)
+    assert "Hold BOOTSEL" in flash("pico")[1]["error"]  # since no drive then appears
+    assert (termios.tcgetattr(host_end)[4] == termios.B1200) == (name == "edgellm")
+    os.close(device_end)
+    os.close(host_end)
 
 
 def test_among_several_drives_nothing_is_written_until_one_is_named(flash, desk, line):

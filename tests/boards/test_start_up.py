@@ -15,6 +15,7 @@ RATED_MHZ = {
     "nrf52840-dk": 64,
     "nucleo-h743zi": 400,
     "pico2": 150,
+    "pico-plus-2": 150,
 }
 
 
@@ -111,6 +112,27 @@ def test_only_revision_y_of_the_h7_gets_its_axi_workaround(code, expected):
     assert chip.state[Stm32H7.AXI_SRAM_ISSUING] == expected
 
 
+def test_the_pico_2_offers_usb_at_48_mhz_and_lights_its_led():
+    chip = boot("pico2")
+    assert (chip.usb_hz, chip["USB.SIE_CTRL.PULLUP_EN"], chip.lit) == (48 * MHZ, 1, True)
+    assert chip.state[0xE000E100] == 1 << 14  # its interrupt
+    assert boot("pico2", ["PLL_USB.CS.LOCK"])["USB.SIE_CTRL.PULLUP_EN"] == 0  # the UART answers
+
+
+def test_psram_is_mapped_within_the_limits_of_its_chip():
+    chip = boot("pico-plus-2")
+    assert chip.psram_commands == [("quad", 0xF5), ("single", 0x9F), ("single", 0x35)]
+    assert chip["QMI.DIRECT_CSR.EN"] == 0 and chip["XIP_CTRL.CTRL.WRITABLE_M1"]
+    assert (chip["QMI.M1_RCMD.PREFIX"], chip["QMI.M1_WCMD.PREFIX"]) == (0xEB, 0x38)
+    for way, idle_clocks in (("R", 6), ("W", 0)):
+        widths = [chip[f"QMI.M1_{way}FMT.{part}_WIDTH"] for part in ("PREFIX", "ADDR", "DATA")]
+        assert (widths, chip[f"QMI.M1_{way}FMT.DUMMY_LEN"]) == ([2, 2, 2], idle_clocks)
+    selected = 64 * chip["QMI.M1_TIMING.MAX_SELECT"] + 30 * chip["QMI.M1_TIMING.CLKDIV"]
+    assert 4e-6 < selected / chip.core_hz <= 8e-6
+    assert chip["QMI.M1_TIMING.MIN_DESELECT"] / chip.core_hz >= 50e-9
+    assert chip.core_hz / chip["QMI.M1_TIMING.CLKDIV"] <= 84 * MHZ
+
+
 def at_last_write(model, board, register, look):
     """What `look` finds in the chip as start-up writes the register for the last time."""
     found = []
@@ -162,6 +184,8 @@ def test_a_board_that_sets_has_caches_to_zero_gets_none():
         ("pico2", "GPIO_CTRL(pin) = FUNCTION_UART;", "", "pin 0"),
         ("pico2", "FLASH_CLOCK_PAD = PAD_FAST_8_MA;", "", "clock pad"),
         ("pico2", "line < 4u", "line < 3u", "data pad 3"),
+        ("pico2", "CLK_USB_CTRL = PERI_ENABLE;", "", "USB is in reset|no 48 MHz"),
+        ("pico-plus-2", 'IN_SECTION(".ramfunc.psram")', "", "flash cannot be read"),
         ("nrf52840-dk", "NVMC_CONFIG = WRITE_ENABLED;", "", "not writable"),
     ],
 )

@@ -346,8 +346,38 @@ CLOCKS.CLK_SYS_CTRL 4001003C 41 SRC@0 AUXSRC@5+3
 CLOCKS.CLK_SYS_DIV 40010040 10000 FRAC@0+16 INT@16+16
 CLOCKS.CLK_SYS_SELECTED 40010044 2 BITS@0+2
 CLOCKS.CLK_PERI_CTRL 40010048 0 AUXSRC@5+3 ENABLE@11
-RESETS.RESET 40020000 1FFFFFFF IO_BANK0@6 PADS_BANK0@9 PLL_SYS@14 UART0@26
-RESETS.RESET_DONE 40020008 0 IO_BANK0@6 PADS_BANK0@9 PLL_SYS@14 UART0@26
+CLOCKS.CLK_USB_CTRL 40010060 0 AUXSRC@5+3 ENABLE@11
+CLOCKS.CLK_USB_DIV 40010064 10000 INT@16+4
+RESETS.RESET 40020000 1FFFFFFF IO_BANK0@6 PADS_BANK0@9 PLL_SYS@14 PLL_USB@15 UART0@26 USB@28
+RESETS.RESET_DONE 40020008 0 IO_BANK0@6 PADS_BANK0@9 PLL_SYS@14 PLL_USB@15 UART0@26 USB@28
+IO_BANK0.GPIO25_CTRL 400280CC 1F FUNCSEL@0+5
+IO_BANK0.GPIO47_CTRL 4002817C 1F FUNCSEL@0+5
+PADS_BANK0.GPIO25 40038068 116 SCHMITT@1 PDE@2 PUE@3 DRIVE@4+2 IE@6 OD@7 ISO@8
+PADS_BANK0.GPIO47 400380C0 116 SCHMITT@1 PDE@2 PUE@3 DRIVE@4+2 IE@6 OD@7 ISO@8
+SIO.GPIO_OUT_SET D0000018 0 BITS@0+32
+SIO.GPIO_OUT_CLR D0000020 0 BITS@0+32
+SIO.GPIO_OE_SET D0000038 0 BITS@0+32
+PLL_USB.CS 40058000 1 REFDIV@0+6 LOCK@31
+PLL_USB.PWR 40058004 2D PD@0 DSMPD@2 POSTDIVPD@3 VCOPD@5
+PLL_USB.FBDIV_INT 40058008 0 BITS@0+12
+PLL_USB.PRIM 4005800C 77000 POSTDIV2@12+3 POSTDIV1@16+3
+USB.MAIN_CTRL 50110040 4 CONTROLLER_EN@0 HOST_NDEVICE@1 PHY_ISO@2
+USB.SIE_CTRL 5011004C 8000 PULLDOWN_EN@15 PULLUP_EN@16 EP0_INT_1BUF@29
+USB.USB_MUXING 50110074 1 TO_PHY@0 SOFTCON@3
+USB.USB_PWR 50110078 0 VBUS_DETECT@2 VBUS_DETECT_OVERRIDE_EN@3
+USB.INTE 50110090 0 BUFF_STATUS@4 BUS_RESET@12 SETUP_REQ@16
+XIP_CTRL.CTRL 400C8000 83 EN_SECURE@0 EN_NONSECURE@1 WRITABLE_M1@11
+QMI.DIRECT_CSR 400D0000 1800000 EN@0 BUSY@1 ASSERT_CS1N@3 RXEMPTY@16 CLKDIV@22+8
+QMI.DIRECT_TX 400D0004 0 DATA@0+16 IWIDTH@16+2 OE@19
+QMI.DIRECT_RX 400D0008 0 DATA@0+16
+QMI.M1_TIMING 400D0020 40000004 CLKDIV@0+8 RXDELAY@8+3 MIN_DESELECT@12+5 MAX_SELECT@17+6
+    PAGEBREAK@28+2 COOLDOWN@30+2
+QMI.M1_RFMT 400D0024 1000 PREFIX_WIDTH@0+2 ADDR_WIDTH@2+2 SUFFIX_WIDTH@4+2 DUMMY_WIDTH@6+2
+    DATA_WIDTH@8+2 PREFIX_LEN@12 DUMMY_LEN@16+3
+QMI.M1_RCMD 400D0028 A003 PREFIX@0+8 SUFFIX@8+8
+QMI.M1_WFMT 400D002C 1000 PREFIX_WIDTH@0+2 ADDR_WIDTH@2+2 SUFFIX_WIDTH@4+2 DUMMY_WIDTH@6+2
+    DATA_WIDTH@8+2 PREFIX_LEN@12 DUMMY_LEN@16+3
+QMI.M1_WCMD 400D0030 A002 PREFIX@0+8 SUFFIX@8+8
 IO_BANK0.GPIO0_CTRL 40028004 1F FUNCSEL@0+5
 IO_BANK0.GPIO1_CTRL 4002800C 1F FUNCSEL@0+5
 PADS_BANK0.GPIO0 40038004 116 SCHMITT@1 PDE@2 PUE@3 DRIVE@4+2 IE@6 OD@7 ISO@8
@@ -444,9 +474,24 @@ class Stm32H7(Stm32):
 
 class Rp2350(Chip):
     uart, fifo_size = "UART0", 32
+    unlisted = dict.fromkeys(range(0x50100000, 0x50100100, 4), 0)  # the start of USB's RAM
+    lit = False
 
     def describe(self, board):
+        self.psram_commands, self.psram_bytes = [], 0
         return read_table(RP2350, UART0=33)
+
+    def pll_hz(self, pll):
+        assert self[f"{pll}.CS.LOCK"] and not self[f"{pll}.PWR.POSTDIVPD"]
+        vco = 12 * MHZ // self[f"{pll}.CS.REFDIV"] * self[f"{pll}.FBDIV_INT.BITS"]
+        assert 750 * MHZ <= vco <= 1600 * MHZ
+        return vco // self[f"{pll}.PRIM.POSTDIV1"] // self[f"{pll}.PRIM.POSTDIV2"]
+
+    @property
+    def usb_hz(self):
+        if not self["CLOCKS.CLK_USB_CTRL.ENABLE"] or self["CLOCKS.CLK_USB_CTRL.AUXSRC"]:
+            return 0
+        return self.pll_hz("PLL_USB") // self["CLOCKS.CLK_USB_DIV.INT"]
 
     @property
     def core_hz(self):
@@ -454,11 +499,8 @@ class Rp2350(Chip):
         assert self["CLOCKS.CLK_REF_DIV.INT"] == self["CLOCKS.CLK_SYS_DIV.INT"] == 1
         if self["CLOCKS.CLK_SYS_SELECTED.BITS"] == 1:
             return 12 * MHZ
-        assert self["PLL_SYS.CS.LOCK"] and not self["PLL_SYS.PWR.POSTDIVPD"]
         assert self["CLOCKS.CLK_SYS_CTRL.AUXSRC"] == 0
-        vco = 12 * MHZ // self["PLL_SYS.CS.REFDIV"] * self["PLL_SYS.FBDIV_INT.BITS"]
-        assert 750 * MHZ <= vco <= 1600 * MHZ
-        return vco // self["PLL_SYS.PRIM.POSTDIV1"] // self["PLL_SYS.PRIM.POSTDIV2"]
+        return self.pll_hz("PLL_SYS")
 
     def on_write(self, name, value):
         if name == "UART0.UARTDR":
@@ -473,7 +515,16 @@ class Rp2350(Chip):
             0xFAB,
             0xAA0,
         )
-        self["PLL_SYS.CS.LOCK"] = not (self["PLL_SYS.PWR.PD"] or self["PLL_SYS.PWR.VCOPD"])
+        for pll in ("PLL_SYS", "PLL_USB"):
+            self[f"{pll}.CS.LOCK"] = not (self[f"{pll}.PWR.PD"] or self[f"{pll}.PWR.VCOPD"])
+        if name.startswith("SIO.GPIO_OUT"):
+            assert value == self["SIO.GPIO_OE_SET.BITS"] == 1 << 25
+            assert (self["IO_BANK0.GPIO25_CTRL.FUNCSEL"], self["PADS_BANK0.GPIO25.ISO"]) == (5, 0)
+            self.lit = name.endswith("SET")
+        if name == "USB.SIE_CTRL" and self["USB.SIE_CTRL.PULLUP_EN"]:
+            self.check_usb()
+        if name.startswith("QMI.DIRECT"):
+            self.exchange_with_psram(name)
         for clock in ("REF", "SYS"):
             self[f"CLOCKS.CLK_{clock}_SELECTED.BITS"] = 1 << self[f"CLOCKS.CLK_{clock}_CTRL.SRC"]
         if self.fast_flash:
@@ -491,6 +542,26 @@ class Rp2350(Chip):
             self["UART0.UARTDR.DATA"] = self.fifo.popleft()
             self["UART0.UARTDR.OE"] = self.overrun and not self.fifo
             self.overrun &= bool(self.fifo)
+
+    def check_usb(self):
+        assert self.usb_hz == 48 * MHZ < self.core_hz, "USB has no 48 MHz clock"
+        fields = ("MAIN_CTRL.CONTROLLER_EN", "USB_MUXING.TO_PHY", "USB_PWR.VBUS_DETECT")
+        assert all(self[f"USB.{field}"] for field in fields)
+        assert not (self["USB.MAIN_CTRL.PHY_ISO"] or self["USB.SIE_CTRL.PULLDOWN_EN"])
+
+    def exchange_with_psram(self, name):
+        running = self.engine.reg_read(arm.UC_ARM_REG_PC)
+        assert running >= 0x20000000, "flash cannot be read in direct mode"
+        if not self["QMI.DIRECT_CSR.ASSERT_CS1N"]:
+            self.psram_bytes = 0
+        elif name == "QMI.DIRECT_TX":
+            assert (self["IO_BANK0.GPIO47_CTRL.FUNCSEL"], self["PADS_BANK0.GPIO47.ISO"]) == (9, 0)
+            if not self.psram_bytes:
+                width = ("single", "dual", "quad")[self["QMI.DIRECT_TX.IWIDTH"]]
+                self.psram_commands.append((width, self["QMI.DIRECT_TX.DATA"]))
+            self.psram_bytes += 1
+            identity = {5: 0x0D, 6: 0x5D} if self.psram_commands[-1][1] == 0x9F else {}
+            self["QMI.DIRECT_RX.DATA"] = identity.get(self.psram_bytes, 0)
 
     def check_flash_pads(self):
         """As the SDK's boot2_w25q080.S has them at half the clock."""
@@ -521,4 +592,5 @@ MODELS = {
     "nrf52840-dk": Nrf52840,
     "nucleo-h743zi": Stm32H7,
     "pico2": Rp2350,
+    "pico-plus-2": Rp2350,
 }

@@ -13,7 +13,7 @@ from tests.support import needs
 from tests.support.exports import stories_export
 
 REAL_BOARDS = (
-    *("pico", "pico2", "nucleo-f446re", "stm32f4-disco"),
+    *("pico", "pico2", "pico-plus-2", "nucleo-f446re", "stm32f4-disco"),
     *("nucleo-h743zi", "nrf52840-dk", "mps3-an547"),
 )
 # Sends its clock, then echoes. After a question mark it also sends how often bytes were lost.

@@ -122,7 +122,7 @@ def run_image(
     with serial_process(emulator_command(board, image, chosen)) as running:
         try:
             with serial.Serial(running.port, timeout=0.1, write_timeout=0) as port:
-                output, last = _converse(port, b"\1" + stdin, timeout_s)
+                output, last = converse(port, b"\1" + stdin, timeout_s)
         except OSError:
             raise ToolError(f"{chosen} stopped: {running.ending()}") from None
     how, value, status = last[1], int(last[2]), int(last[3])
@@ -132,9 +132,7 @@ def run_image(
     return Run(value, output)
 
 
-def _converse(
-    port: serial.Serial, unsent: bytes, timeout_s: float
-) -> tuple[bytes, re.Match[bytes]]:
+def converse(port: serial.Serial, unsent: bytes, timeout_s: float) -> tuple[bytes, re.Match[bytes]]:
     output = bytearray()
     deadline = time.monotonic() + timeout_s
     while time.monotonic() < deadline:  # the greeting of harness.c

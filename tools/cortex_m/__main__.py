@@ -4,7 +4,6 @@ python -m tools.cortex_m stories260K.bin tok512.bin
 """
 
 import argparse
-import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,8 +22,8 @@ from edgellm.verifier.bench import bench
 from tests.support.exports import quick_options
 from tests.support.models import AWKWARD, attention, layer, random_model, tiny
 from tools.cortex_m import MATMULS, library_bytes, matrix_costs
+from tools.pages import replace_table
 
-PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 BOARDS = ("sim-m0plus", "sim-m3", "sim-m4", "sim-m7", "sim-m33", "sim-m55")
 ONE_OF_EACH = ("sim-m0plus", "sim-m3", "sim-m4", "sim-m55")
 STORIES_15M = replace(
@@ -84,16 +83,6 @@ def matrix_rows() -> Iterator[Row]:
         yield f"`{board}`", *(f"{cost:.3f}" for cost in matrix_costs(board).values())
 
 
-def replace_table(name: str, rows: Iterable[Row]) -> None:
-    heading, *body = rows
-    lines = ["| " + " | ".join(row) + " |\n" for row in (heading, ["---"] * len(heading), *body)]
-    pattern = re.compile(rf"(<!-- {name} -->\n)(\|.*\n)*")
-    page, found = pattern.subn(lambda match: match[1] + "".join(lines), PAGE.read_text())
-    if found != 1:
-        sys.exit(f"{PAGE} needs one line that says <!-- {name} -->.")
-    PAGE.write_text(page)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path, help="stories260K.bin")
@@ -123,7 +112,7 @@ def main() -> None:
         }
         for name, rows in tables.items():
             if arguments.only in (None, name):
-                replace_table(name, rows)
+                replace_table("performance.md", name, rows)
 
 
 if __name__ == "__main__":

@@ -56,6 +56,7 @@ def damage(text: str, others: list[str], rng: random.Random) -> bytes:
             [
                 *[[f"{key} = {rng.choice(_VALUES)}"]] * 4,
                 [""],
+                [re.sub(r'(\w)"', rf'\1{_MARK}"', lines[index], count=1)],
                 [lines[index], rng.choice(others)],
                 [f"[{key}]"],
                 [f"[[{key}]]"],

@@ -10,6 +10,7 @@ from edgellm.targets.kernels.layout import TileLayout
 # The hot loops are in assembly, so unrolling what is left only adds code.
 _CFLAGS = ("-fno-unroll-loops",)
 _STACK_BYTES = 2304  # most is the panel of el_panels.h
+_PANEL_BYTES = 1664
 _LANE = 8  # EL_LANE of el_lanes.h
 
 
@@ -39,6 +40,7 @@ ARMV7M = KernelSet(
     code_bytes=4352,
     routine_bytes=(5120, 768),
     stack_bytes=_STACK_BYTES,
+    panel_bytes=_PANEL_BYTES,
 )
 ARMV6M = replace(
     ARMV7M,
@@ -60,6 +62,7 @@ DSP = KernelSet(
     code_bytes=4352,
     routine_bytes=(5120, 768),
     stack_bytes=_STACK_BYTES,
+    panel_bytes=_PANEL_BYTES,
 )
 HELIUM = KernelSet(
     name="helium",
@@ -72,6 +75,7 @@ HELIUM = KernelSet(
     cflags=_CFLAGS,
     code_bytes=5120,
     routine_bytes=(4864, 768),
+    panel_bytes=2048,  # half of the smallest data cache
 )
 
 CORTEX_M_SETS = (ARMV6M, ARMV7M, DSP, HELIUM)

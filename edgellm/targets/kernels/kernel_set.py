@@ -35,6 +35,7 @@ class KernelSet:
     code_bytes: int = 5120  # what it adds to the ops' own code
     routine_bytes: tuple[int, int] = (0, 0)  # assembly: with int4 alone, and for each other type
     stack_bytes: int = 1280  # of a whole call into the library, on a 32-bit core
+    panel_bytes: int = 0  # the largest tile that prefill reads from flash once; see el_panels.h
 
     def cache_layout(self, ring: State, role: Role) -> CacheLayout:
         assert ring.type != "row"

@@ -6,7 +6,7 @@
 #define SYSTICK_CONTROL REGISTER(0xE000E010u)
 #define SYSTICK_RELOAD REGISTER(0xE000E014u)
 #define SYSTICK_VALUE REGISTER(0xE000E018u)
-#define NVIC_ENABLE REGISTER(0xE000E100u + 4u * (UART_IRQ / 32u))
+#define NVIC_ENABLE(irq) REGISTER(0xE000E100u + 4u * ((irq) / 32u))
 #define ICSR REGISTER(0xE000ED04u)
 #define CCR REGISTER(0xE000ED14u)
 #define CCSIDR REGISTER(0xE000ED80u)
@@ -35,8 +35,21 @@ static volatile uint32_t stored, taken, lost;
 static volatile uint32_t systick_wraps;
 static port_clock_info timing;
 
+#ifdef USB_IRQ
+IN_SECTION(".vectors.device")
+static const interrupt_vector device_vectors[] = {
+    [UART_IRQ] = uart_interrupt, [USB_IRQ] = usb_interrupt};
+static serial_line last_line;
+
+serial_line cortex_m_last_line(void)
+{
+    return last_line;
+}
+#else
 IN_SECTION(".vectors.device")
 static const interrupt_vector device_vectors[UART_IRQ + 1u] = {[UART_IRQ] = uart_interrupt};
+#define usb_has_input() 0
+#endif
 
 void uart_received(uint32_t byte)
 {
@@ -65,6 +78,13 @@ int port_poll(void)
         byte = buffer[taken % BUFFER_SIZE];
         taken = taken + 1u;
     }
+#ifdef USB_IRQ
+    if (byte >= 0) {
+        last_line = LINE_UART;
+    } else if ((byte = usb_read()) >= 0) {
+        last_line = LINE_USB;
+    }
+#endif
     return byte;
 }
 
@@ -72,9 +92,11 @@ int port_read(void)
 {
     /* A masked interrupt still ends the sleep, so no byte can slip in between test and sleep. */
     __asm__ volatile("cpsid i" ::: "memory");
-    if (stored == taken) {
+    if (stored == taken && !usb_has_input()) {
         SYSTICK_CONTROL = SYSTICK_PAUSED;
+        show_waiting(1);
         __asm__ volatile("dsb\n wfi" ::: "memory");
+        show_waiting(0);
         SYSTICK_CONTROL = SYSTICK_RUNNING;
     }
     __asm__ volatile("cpsie i\n isb" ::: "memory");
@@ -162,6 +184,9 @@ void cortex_m_start(uint32_t core_hz)
     SYSTICK_RELOAD = SYSTICK_MASK;
     SYSTICK_VALUE = 0u;
     SYSTICK_CONTROL = SYSTICK_RUNNING;
-    NVIC_ENABLE = 1u << (UART_IRQ % 32u);
+    NVIC_ENABLE(UART_IRQ) = 1u << (UART_IRQ % 32u);
+#ifdef USB_IRQ
+    NVIC_ENABLE(USB_IRQ) = 1u << (USB_IRQ % 32u);
+#endif
     __asm__ volatile("cpsie i" ::: "memory"); /* a boot loader may have masked them */
 }

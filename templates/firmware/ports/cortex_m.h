@@ -27,6 +27,24 @@ void uart_interrupt(void);
 void uart_received(uint32_t byte);
 void uart_lost(void);
 
+#ifdef USB_IRQ
+/* A port with a second line, on USB, defines these. usb_read gives -1 if there is no byte. */
+void usb_interrupt(void);
+int usb_has_input(void);
+int usb_read(void);
+
+/* Where the last byte that the program read came from. */
+typedef enum { LINE_NONE, LINE_UART, LINE_USB } serial_line;
+serial_line cortex_m_last_line(void);
+#endif
+
+/* A port with an LED defines this. port_read calls it before and after it sleeps. */
+#ifdef RP2_LED_PIN
+void show_waiting(int is_waiting);
+#else
+#define show_waiting(is_waiting) (void)0
+#endif
+
 /* Whether (*reg & mask) became `value`. It gives up after 50,000 reads, which is several
  * milliseconds at any chip's reset clock: many times what a PLL or a regulator needs. */
 int cortex_m_wait(const volatile uint32_t *reg, uint32_t mask, uint32_t value);

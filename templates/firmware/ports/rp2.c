@@ -3,9 +3,17 @@
  *
  * The two chips have the same blocks at different addresses. The UART runs straight from the
  * crystal, so its rate does not depend on the PLL.
+ *
+ * A board file may add USB_IRQ with rp2_usb.c, PSRAM_PIN with rp2350_psram.c, and RP2_LED_PIN. The
+ * LED is lit while the firmware waits, and flickers while it works. After a fault it blinks for
+ * good, and it stays dark if the model could not start.
  */
 #include "cortex_m.h"
 #include "startup.h"
+
+#ifdef USB_IRQ
+#include "rp2_usb.h"
+#endif
 
 #if __ARM_ARCH == 6
 #define CLOCKS 0x40008000u
@@ -18,6 +26,14 @@
 #define RESET_PLL (1u << 12)
 #define RESET_UART_AND_PINS (1u << 22 | 1u << 8 | 1u << 5)
 #define UNDIVIDED (1u << 8)
+#define PLL_USB 0x4002C000u
+#define RESET_USB_PLL (1u << 13)
+#define RESET_USB (1u << 24 | 1u << 21) /* with the timer, which rp2_usb.c reads */
+#define CLK_USB 0x54u
+#define WATCHDOG_TICK REGISTER(0x4005802Cu)
+#define GPIO_HIGH REGISTER(0xD0000014u)
+#define GPIO_LOW REGISTER(0xD0000018u)
+#define GPIO_DRIVE REGISTER(0xD0000024u)
 #else
 #define CLOCKS 0x40010000u
 #define RESETS 0x40020000u
@@ -29,6 +45,13 @@
 #define RESET_PLL (1u << 14)
 #define RESET_UART_AND_PINS (1u << 26 | 1u << 9 | 1u << 6)
 #define UNDIVIDED (1u << 16)
+#define PLL_USB 0x40058000u
+#define RESET_USB_PLL (1u << 15)
+#define RESET_USB (1u << 28)
+#define CLK_USB 0x60u
+#define GPIO_HIGH REGISTER(0xD0000018u)
+#define GPIO_LOW REGISTER(0xD0000020u)
+#define GPIO_DRIVE REGISTER(0xD0000038u)
 #define QMI_M0_TIMING REGISTER(0x400D000Cu)
 #define QMI_M0_RCMD REGISTER(0x400D0014u)
 #define FLASH_CLOCK_PAD REGISTER(0x40040004u)
@@ -58,10 +81,13 @@ static const uint32_t image_definition[] = {0xFFFFDED3u, 0x10210142u, 0x1FFu, 0u
 #define XOSC_CTRL REGISTER(XOSC + 0x0u)
 #define XOSC_STATUS REGISTER(XOSC + 0x4u)
 #define XOSC_STARTUP REGISTER(XOSC + 0xCu)
-#define PLL_CS REGISTER(PLL_SYS + 0x0u)
-#define PLL_PWR REGISTER(PLL_SYS + 0x4u)
-#define PLL_FBDIV REGISTER(PLL_SYS + 0x8u)
-#define PLL_PRIM REGISTER(PLL_SYS + 0xCu)
+#define PLL_CS(pll) REGISTER((pll) + 0x0u)
+#define PLL_PWR(pll) REGISTER((pll) + 0x4u)
+#define PLL_FBDIV(pll) REGISTER((pll) + 0x8u)
+#define PLL_PRIM(pll) REGISTER((pll) + 0xCu)
+#define CLK_USB_CTRL REGISTER(CLOCKS + CLK_USB)
+#define CLK_USB_DIV REGISTER(CLOCKS + CLK_USB + 4u)
+#define CORE_NUMBER REGISTER(0xD0000000u)
 #define UART_DR REGISTER(UART0 + 0x00u)
 #define UART_FR REGISTER(UART0 + 0x18u)
 #define UART_IBRD REGISTER(UART0 + 0x24u)
@@ -82,6 +108,9 @@ static const uint32_t image_definition[] = {0xFFFFDED3u, 0x10210142u, 0x1FFu, 0u
 #define PWR_POST_DIVIDERS_OFF (1u << 3)
 #define PWR_MODULATOR_OFF (1u << 2)
 #define FUNCTION_UART 2u
+#define FUNCTION_SOFTWARE 5u
+#define PAD_OUTPUT 0x12u /* 4 mA, and no isolation */
+#define TICK_ENABLE (1u << 9)
 #define PAD_INPUT_PULLED_UP 0x5Au /* also 4 mA, a Schmitt trigger, and no isolation */
 #define DR_OVERRUN (1u << 11)
 #define FR_RX_EMPTY (1u << 4)
@@ -93,6 +122,8 @@ static const uint32_t image_definition[] = {0xFFFFDED3u, 0x10210142u, 0x1FFu, 0u
 #define CRYSTAL_HZ 12000000u
 #define CRYSTAL_START_MS 6u
 #define CRYSTAL_WAITS 20u
+#define USB_PLL_HZ 1200000000u /* over 5 and 5, that is 48 MHz */
+#define FAULT_POLLS (BOARD_CLOCK_HZ / 1024u) /* about a twentieth of a second */
 #define BAUD_IN_64THS UART_DIVISOR_AT(4u * CRYSTAL_HZ)
 /* The oscillator runs at clock_hz * PLL_DIVIDER * 2, which the two post dividers take out again. */
 #define PLL_HZ (BOARD_CLOCK_HZ * PLL_DIVIDER * 2u)
@@ -136,19 +167,27 @@ static int start_crystal(void)
     return 1;
 }
 
+static int lock_pll(uint32_t pll, uint32_t block, uint32_t hz, uint32_t first, uint32_t second)
+{
+    if (!restart_blocks(block)) {
+        return 0;
+    }
+    PLL_FBDIV(pll) = hz / CRYSTAL_HZ;
+    PLL_PWR(pll) = PWR_POST_DIVIDERS_OFF | PWR_MODULATOR_OFF;
+    if (!cortex_m_wait(&PLL_CS(pll), READY, READY)) {
+        return 0;
+    }
+    PLL_PRIM(pll) = first << 16 | second << 12;
+    PLL_PWR(pll) = PWR_MODULATOR_OFF;
+    return 1;
+}
+
 /* On failure the core stays on the crystal. */
 static int start_pll(void)
 {
-    if (!restart_blocks(RESET_PLL)) {
+    if (!lock_pll(PLL_SYS, RESET_PLL, PLL_HZ, PLL_DIVIDER, 2u)) {
         return 0;
     }
-    PLL_FBDIV = PLL_HZ / CRYSTAL_HZ;
-    PLL_PWR = PWR_POST_DIVIDERS_OFF | PWR_MODULATOR_OFF;
-    if (!cortex_m_wait(&PLL_CS, READY, READY)) {
-        return 0;
-    }
-    PLL_PRIM = PLL_DIVIDER << 16 | 2u << 12;
-    PLL_PWR = PWR_MODULATOR_OFF;
     if (!switch_system_clock(SYS_FROM_AUX)) {
         CLK_SYS_CTRL = SYS_FROM_REF;
         return 0;
@@ -168,6 +207,65 @@ static int start_pll(void)
     return 1;
 }
 
+#ifdef USB_IRQ
+static int has_usb;
+
+/* The controller needs a core that is faster than itself. */
+static void start_usb(void)
+{
+    CLK_USB_CTRL = 0u; /* from its own PLL */
+    if (lock_pll(PLL_USB, RESET_USB_PLL, USB_PLL_HZ, 5u, 5u)) {
+        CLK_USB_DIV = UNDIVIDED;
+        CLK_USB_CTRL = PERI_ENABLE;
+#ifdef WATCHDOG_TICK
+        WATCHDOG_TICK = TICK_ENABLE | CRYSTAL_HZ / 1000000u;
+#endif
+        has_usb = restart_blocks(RESET_USB);
+    }
+    if (has_usb) {
+        usb_start();
+    }
+}
+#endif
+
+static int is_lit, is_dark;
+
+static void light(int on)
+{
+    is_lit = on;
+#ifdef RP2_LED_PIN
+    *(on ? &GPIO_HIGH : &GPIO_LOW) = 1u << RP2_LED_PIN;
+#endif
+}
+
+#ifdef RP2_LED_PIN
+void show_waiting(int is_waiting)
+{
+    light(is_waiting && !is_dark);
+}
+#endif
+
+void port_start_failed(void)
+{
+    is_dark = 1;
+    light(0);
+}
+
+int port_is_second_core(void)
+{
+    return CORE_NUMBER != 0u;
+}
+
+#ifdef PSRAM_PIN
+int psram_start(uint32_t core_hz);
+
+/* The fault's report has this function's name. */
+__attribute__((noinline)) static void psram_is_missing(void)
+{
+    __builtin_trap();
+}
+#endif
+
 void port_init(void)
 {
     /* Without the crystal no baud rate is known, so the host will report silence. */
@@ -185,6 +283,21 @@ void port_init(void)
         GPIO_CTRL(pin) = FUNCTION_UART;
         PAD(pin) = PAD_INPUT_PULLED_UP;
     }
+#ifdef RP2_LED_PIN
+    GPIO_DRIVE = 1u << RP2_LED_PIN;
+    GPIO_CTRL(RP2_LED_PIN) = FUNCTION_SOFTWARE;
+    PAD(RP2_LED_PIN) = PAD_OUTPUT;
+#endif
+#ifdef USB_IRQ
+    if (fast) {
+        start_usb();
+    }
+#endif
+#ifdef PSRAM_PIN
+    if (!psram_start(fast ? BOARD_CLOCK_HZ : CRYSTAL_HZ)) {
+        psram_is_missing();
+    }
+#endif
     cortex_m_start(fast ? BOARD_CLOCK_HZ : CRYSTAL_HZ);
 }
 
@@ -199,11 +312,35 @@ void uart_interrupt(void)
     }
 }
 
-void port_write(const uint8_t *bytes, size_t count)
+static void uart_write(const uint8_t *bytes, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         while ((UART_FR & FR_TX_FULL) != 0u) {
         }
         UART_DR = bytes[i];
     }
+}
+
+/* An answer takes the line that the request came on. A fault's report takes both, and since no
+ * interrupt runs by then, it serves USB for a while itself. */
+void port_write(const uint8_t *bytes, size_t count)
+{
+    uint32_t exception;
+    __asm__ volatile("mrs %0, ipsr" : "=r"(exception));
+    light(!is_lit && !is_dark);
+#ifdef USB_IRQ
+    const serial_line line = exception ? LINE_NONE : cortex_m_last_line();
+    if (line != LINE_USB) {
+        uart_write(bytes, count);
+    }
+    if (line == LINE_USB || (line == LINE_NONE && usb_is_open())) {
+        usb_write(bytes, count);
+    }
+    for (uint32_t polls = 0; exception && has_usb && polls < FAULT_POLLS; polls++) {
+        usb_interrupt();
+        (void)usb_read();
+    }
+#else
+    uart_write(bytes, count);
+#endif
 }

@@ -94,7 +94,7 @@ EL_ROUTINE(void, el_int4_tiles, (const void *tiles, const void *x, int32_t *out,
     "4: add sp, #12\n"
     EL_RESTORE_ALL)
 
-static void el_multiply_int4(const el_matmul *p)
+EL_HOT static void el_multiply_int4(const el_matmul *p)
 {
     static const el_tiling tiling = {el_int4_tiles, 8, 8 * 17, EL_PAIRS_PREPARED};
     el_multiply_tiles(p, &tiling);

@@ -91,7 +91,7 @@ EL_ROUTINE(void, el_int4_tiles, (const void *tiles, const void *x, int32_t *out,
     "   add sp, #16\n"
     "   pop {r4-r11, pc}\n")
 
-static void el_multiply_int4(const el_matmul *p)
+EL_HOT static void el_multiply_int4(const el_matmul *p)
 {
     static const el_tiling tiling = {el_int4_tiles, 8, 8 * 17, EL_PAIRS_PREPARED};
     el_multiply_tiles(p, &tiling);

@@ -29,7 +29,7 @@ EL_ROUTINE(void, el_int8_tiles, (const void *tiles, const void *x, int32_t *out,
     "   bne 1b\n"
     "   pop {r2-r11, pc}\n")
 
-static void el_multiply_int8(const el_matmul *p)
+EL_HOT static void el_multiply_int8(const el_matmul *p)
 {
     static const el_tiling tiling = {el_int8_tiles, 4, 4 * 32, EL_PRODUCTS_PREPARED};
     el_multiply_tiles(p, &tiling);

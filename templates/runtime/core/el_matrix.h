@@ -25,6 +25,9 @@ typedef struct {
     int32_t *out;
     size_t out_stride; /* in words */
     uint32_t half_group; /* the last 16 values of each token are padding, which a kernel may skip */
+#if EDGELLM_FAST
+    uint32_t in_ram; /* the tiles are, so a kernel need not copy them */
+#endif
 } el_matmul;
 
 typedef struct {

@@ -5,6 +5,13 @@
 
 #include "el_matrix.h"
 
+/* How a matrix in flash is brought to RAM. See el_paging.h. */
+typedef struct {
+    uint32_t tiles, each; /* in all, and in a panel; 0 if it is read in place */
+    el_address next;      /* the first panel of the next such matrix */
+    uint32_t next_bytes;
+} el_panels;
+
 typedef struct {
     el_view x; /* a Quantize */
     const el_matrix_kernel *kernel;
@@ -13,6 +20,9 @@ typedef struct {
     int16_t exponent;  /* what the matrix adds to its input's */
     el_count prepared; /* words from the start of x's row */
     el_count groups, half_group;
+#ifdef EL_PANEL_BYTES
+    el_panels panels;
+#endif
 } el_matrix;
 
 /* One tile times the rows of the pass, from a group of x on. The caller adds the output. */
@@ -23,6 +33,15 @@ static inline el_matmul el_matmul_of(const el_matrix *matrix, const el_pass *pas
     el_matmul matmul;
     matmul.tiles = (const uint8_t *)el_constant(pass, matrix->tiles) +
                     (size_t)tile * matrix->tile_bytes;
+#if EDGELLM_FAST
+    matmul.in_ram = (matrix->tiles & 15u) != EL_WEIGHTS;
+#endif
+#if EL_PAGES
+    if (pass->panel) {
+        matmul.tiles = pass->panel + (tile - pass->panel_tile) * matrix->tile_bytes;
+        matmul.in_ram = 1;
+    }
+#endif
     matmul.n_tiles = 1;
     matmul.groups = matrix->groups;
     matmul.n_tokens = pass->end_row - pass->first_row;

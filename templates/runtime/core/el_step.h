@@ -3,7 +3,7 @@
 #ifndef EL_STEP_H
 #define EL_STEP_H
 
-#include "el_config.h"
+#include "el_fast.h"
 #include "el_math.h"
 
 /* An export defines EL_FEATURES as those that its model has, and the compiler drops the rest. */
@@ -54,6 +54,7 @@ enum { EL_WEIGHTS, EL_HIDDEN /* the row that the head reads */, EL_SCRATCH };
 #ifndef EL_ARENA_COUNT
 #define EL_ARENA_COUNT 2u
 #endif
+#define EL_COPIES(index) EL_ARENA(EL_ARENA_COUNT + (index))
 
 /* A tensor has a row for each token. A row is block floating point: EL_HEADER words of which the
  * first is the exponent, then int32 mantissas in [-2^30, 2^30). Rows start on 16 bytes. */
@@ -72,12 +73,16 @@ typedef struct {
 
 /* Some tokens on their way through the steps. */
 typedef struct {
-    uint8_t *memory[EL_SCRATCH + EL_ARENA_COUNT];
+    uint8_t *memory[EL_COPIES(EL_COPY_MEMORIES)];
     const uint32_t *tokens;
     const edgellm_packed *packed; /* null unless scoring */
     uint32_t position;            /* of row 0, modulo 2^32 */
     uint32_t cursor; /* the same for the caches: an endless run winds it back by whole rings */
     uint32_t first_row, end_row; /* the rows that the current step computes */
+#if EL_PAGES
+    const uint8_t *panel; /* null, or the step's matrix in RAM, from the tile `panel_tile` on */
+    uint32_t panel_tile;
+#endif
 } el_pass;
 
 /* `run` does the step's units from `first` to `end`. There is at least one. Units may run in any
@@ -94,6 +99,11 @@ typedef struct {
     const void *params;
     uint32_t cost;  /* about how many multiply-accumulates a unit takes for one row */
     el_count units; /* 0: the units are the rows */
+#if EL_SPLITS_ROWS
+    el_count parts; /* if not 0, `run_parts` can do a pass of one row as this many units */
+    void (*run_parts)(const void *params, const el_pass *pass, uint32_t first, uint32_t end);
+    el_address bulk; /* the matrix or cache that it reads, or EL_NOWHERE */
+#endif
 } el_step;
 
 static inline void *el_memory(const el_pass *pass, el_address at)
@@ -101,10 +111,10 @@ static inline void *el_memory(const el_pass *pass, el_address at)
     return pass->memory[at & 15u] + (at & ~15u);
 }
 
-/* For what is known to be in the weights. */
+/* For what is known to be in the weights, or in a copy of them. */
 static inline const void *el_constant(const el_pass *pass, el_address at)
 {
-    return pass->memory[EL_WEIGHTS] + at;
+    return EL_COPY_MEMORIES != 0u ? el_memory(pass, at) : pass->memory[EL_WEIGHTS] + at;
 }
 
 static inline int32_t *el_row(const el_pass *pass, const el_view *view, uint32_t row)

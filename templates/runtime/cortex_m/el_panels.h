@@ -2,7 +2,8 @@
 /* Turns a routine for one token into the matrix kernel of el_matrix.h.
  *
  * Several tokens take the matrix in panels of a few tiles. A panel is copied to the stack, so that
- * slow flash is read once for them all. Tiles too large for that are read in place, one at a time.
+ * slow flash is read once for them all. Tiles too large for that are read in place, one at a time,
+ * unless el_paging.h has brought them to RAM.
  */
 #ifndef EL_PANELS_H
 #define EL_PANELS_H
@@ -14,6 +15,12 @@
 #define EL_PANEL_WORDS 1024u /* the smallest data cache */
 #else
 #define EL_PANEL_WORDS 416u /* an int4 tile of 4 rows and 768 columns */
+#endif
+
+#if EDGELLM_FAST
+#define EL_IS_IN_RAM(matmul) ((matmul)->in_ram)
+#else
+#define EL_IS_IN_RAM(matmul) 0
 #endif
 
 /* Fills `out` up to `out_end` from successive tiles. The token's prepared groups end at `x_end`. */
@@ -32,7 +39,7 @@ EL_ROUTINE(void, el_copy_words, (const void *from, uint32_t *to, uint32_t count)
                       "ldm r0!, {r3}\n stm r1!, {r3}\n")
     "   pop {r4-r7, pc}\n")
 
-__attribute__((noinline, unused)) static void el_multiply_panels(const el_matmul *p,
+EL_HOT __attribute__((noinline, unused)) static void el_multiply_panels(const el_matmul *p,
     const el_tiling *tiling)
 {
 #ifndef EL_PANEL_IN_PLACE
@@ -46,7 +53,7 @@ __attribute__((noinline, unused)) static void el_multiply_panels(const el_matmul
         const uint8_t *x = (const uint8_t *)p->prepared;
         int32_t *out = p->out + tile * tiling->rows;
 #ifndef EL_PANEL_IN_PLACE
-        if (room) {
+        if (room && !EL_IS_IN_RAM(p)) {
             el_copy_words(panel, copy, count * tile_words);
             panel = copy;
         }

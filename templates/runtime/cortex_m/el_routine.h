@@ -12,7 +12,7 @@
 #error "These kernels need GCC or clang, and a Cortex-M. Export again with --portable."
 #endif
 
-#include "el_config.h"
+#include "el_fast.h"
 #include "el_reserved.h"
 
 /* Link-time optimisation may put a routine and its caller in different objects. So its symbol is

@@ -41,22 +41,53 @@ EL_ROUTINE(void, el_prepare_int4, (const int8_t *values, const int32_t *multipli
     "   bne 1b\n"
     "   pop {r4-r11, pc}\n")
 
-/* r2-r5: a word of each row, r6-r9: coefficients, r10-r12 and lr: the rows' dot products */
-#define EL_INT4_DOTS(c, a, b, d, e)                                                                \
-    "smlad r10, r2, " c ", " a "\n smlad r11, r3, " c ", " b "\n"                                  \
-    "smlad r12, r4, " c ", " d "\n smlad lr, r5, " c ", " e "\n"
-#define EL_INT4_LATER_NIBBLES                                                                      \
-    ".irp c, r7,r8,r9\n"                                                                           \
-    "lsrs r2, #4\n lsrs r3, #4\n lsrs r4, #4\n lsrs r5, #4\n"                                      \
-    EL_INT4_DOTS("\\c", "r10", "r11", "r12", "lr")                                                 \
-    ".endr\n"
+/* r2-r5: a word of each row, r6-r9: coefficients, r10-r12 and lr: the rows' dot products.
+ * `then` follows each multiply, with the word's register and its index. */
+#define EL_INT4_DOTS(c, a, b, d, e, then)                                                          \
+    "smlad r10, r2, " c ", " a "\n" then("r2", "0") "smlad r11, r3, " c ", " b "\n" then("r3", "1")\
+    "smlad r12, r4, " c ", " d "\n" then("r4", "2") "smlad lr, r5, " c ", " e "\n" then("r5", "3")
+#define EL_INT4_MORE(c, then) EL_INT4_DOTS(c, "r10", "r11", "r12", "lr", then)
+#define EL_INT4_NIBBLES(last)                                                                      \
+    EL_INT4_MORE("r7", EL_NEXT_NIBBLE) EL_INT4_MORE("r8", EL_NEXT_NIBBLE) EL_INT4_MORE("r9", last)
 
-#define EL_INT4_STEP                                                                               \
-    "ldm r0!, {r2-r5}\n ldm r1!, {r6-r9}\n"                                                        \
-    EL_INT4_DOTS("r6", "r10", "r11", "r12", "lr") EL_INT4_LATER_NIBBLES
+/* Each factor is made two instructions before its use, which is a multiply's latency. */
+#define EL_INT4_ADD_GROUP                                                                          \
+    "smulbt r8, r9, r6\n smultt r9, r9, r6\n smlabb r2, r10, r8, r2\n smlabb r4, r12, r9, r4\n"    \
+    "smulbt r8, r7, r6\n smultt r9, r7, r6\n smlabb r3, r11, r8, r3\n smlabb r5, lr, r9, r5\n"
+
+/* A step is eight columns. The last of a group leaves what EL_INT4_END_GROUP needs. That puts the
+ * totals in r2-r5, the group's word in r6 and the sub-scales in r9 and r7, and compares x. */
+#ifdef EL_DUAL_ISSUE
+/* A Cortex-M7 runs one more instruction beside each multiply, if that sets no flags and moves one
+ * word at most. So a step takes its 16 multiplies, and two cycles for its coefficients. */
+#define EL_NEXT_NIBBLE(w, index) "lsr.w " w ", " w ", #4\n"
+#define EL_NEXT_WORD(w, index) "ldr " w ", [r0], #4\n"
+#define EL_NEXT_TOTAL(w, index) "ldr.w " w ", [sp, #4 * " index "]\n"
+#define EL_INT4_FIRST_STEP                                                                         \
+    "stm sp, {r2-r5}\n ldm r1!, {r6-r9, lr}\n ldm r0!, {r2-r5}\n"                                  \
+    EL_INT4_DOTS("r6", "lr", "lr", "lr", "lr", EL_NEXT_NIBBLE) EL_INT4_NIBBLES(EL_NEXT_WORD)
+#define EL_INT4_ANY_STEP(last)                                                                     \
+    "ldm r1!, {r6-r9}\n" EL_INT4_MORE("r6", EL_NEXT_NIBBLE) EL_INT4_NIBBLES(last)
+#define EL_INT4_STEP EL_INT4_ANY_STEP(EL_NEXT_WORD)
+#define EL_INT4_LAST_STEP EL_INT4_ANY_STEP(EL_NEXT_TOTAL)
+#define EL_INT4_SKIP_HALF "adds r0, #32\n adds r1, #32\n"
+#define EL_INT4_END_GROUP                                                                          \
+    "ldr r7, [r0], #4\n ldr r6, [r1, #-52]\n sxtb16 r9, r7\n ldr r8, [sp, #20]\n"                  \
+    "sxtb16 r7, r7, ror #8\n cmp r1, r8\n"
+#else
+#define EL_NEXT_NIBBLE(w, index) "lsrs " w ", #4\n"
+#define EL_NEXT_NOTHING(w, index) ""
 #define EL_INT4_FIRST_STEP                                                                         \
     "ldm r1!, {r6-r9, lr}\n stm sp, {r2-r5, lr}\n ldm r0!, {r2-r5}\n"                              \
-    EL_INT4_DOTS("r6", "lr", "lr", "lr", "lr") EL_INT4_LATER_NIBBLES
+    EL_INT4_DOTS("r6", "lr", "lr", "lr", "lr", EL_NEXT_NIBBLE) EL_INT4_NIBBLES(EL_NEXT_NOTHING)
+#define EL_INT4_STEP                                                                               \
+    "ldm r0!, {r2-r5}\n ldm r1!, {r6-r9}\n"                                                        \
+    EL_INT4_MORE("r6", EL_NEXT_NIBBLE) EL_INT4_NIBBLES(EL_NEXT_NOTHING)
+#define EL_INT4_LAST_STEP EL_INT4_STEP
+#define EL_INT4_SKIP_HALF "adds r0, #32\n"
+#define EL_INT4_END_GROUP                                                                          \
+    "ldm sp, {r2-r7}\n ldr r8, [r0], #4\n cmp r1, r7\n sxtb16 r9, r8\n sxtb16 r7, r8, ror #8\n"
+#endif
 
 /* The stack has four totals, the group's word and x_end; then x, four zeros, out and out_end, which
  * start a tile. A loop for rows whose last group is half padding goes round once more, for two
@@ -70,16 +101,8 @@ EL_ROUTINE(void, el_prepare_int4, (const int8_t *values, const int32_t *multipli
         "   push {r1-r7}\n"                                                                        \
         "   push {r2-r6, r8}\n"                                                                    \
         "   .balign 4\n"                                                                           \
-        "1:" EL_INT4_FIRST_STEP ".rept 3\n" EL_INT4_STEP ".endr\n"                                 \
-        "2: ldm sp, {r2-r7}\n"                                                                     \
-        "   cmp r1, r7\n"                                                                          \
-        "   ldr r7, [r0], #4\n" /* the sub-scales */                                               \
-        "   sxtb16 r9, r7\n"                                                                       \
-        "   sxtb16 r7, r7, ror #8\n"                                                               \
-        "   smulbt r8, r9, r6\n smlabb r2, r10, r8, r2\n"                                          \
-        "   smulbt r8, r7, r6\n smlabb r3, r11, r8, r3\n"                                          \
-        "   smultt r8, r9, r6\n smlabb r4, r12, r8, r4\n"                                          \
-        "   smultt r8, r7, r6\n smlabb r5, lr, r8, r5\n"                                           \
+        "1:" EL_INT4_FIRST_STEP ".rept 2\n" EL_INT4_STEP ".endr\n" EL_INT4_LAST_STEP               \
+        "2:" EL_INT4_END_GROUP EL_INT4_ADD_GROUP                                                   \
         "   blo 1b\n" more                                                                         \
         "   ldm r0!, {r6, r7}\n" /* the rows' scales */                                            \
         "   smulwb r10, r2, r6\n smulwt r11, r3, r6\n smulwb r12, r4, r7\n smulwt lr, r5, r7\n"    \
@@ -94,15 +117,15 @@ EL_ROUTINE(void, el_prepare_int4, (const int8_t *values, const int32_t *multipli
 
 EL_INT4_ROUTINE(el_int4_tiles, "", "")
 EL_INT4_ROUTINE(el_int4_short_tiles, "beq 3f\n",
-    "3:" EL_INT4_FIRST_STEP EL_INT4_STEP "adds r0, #32\n b 2b\n")
+    "3:" EL_INT4_FIRST_STEP EL_INT4_LAST_STEP EL_INT4_SKIP_HALF "b 2b\n")
 
-static void el_multiply_short(const void *tiles, const void *x, int32_t *out, const void *x_end,
-    const int32_t *out_end)
+EL_HOT static void el_multiply_short(const void *tiles, const void *x, int32_t *out,
+    const void *x_end, const int32_t *out_end)
 {
     el_int4_short_tiles(tiles, x, out, (const uint8_t *)x_end - 68, out_end);
 }
 
-static void el_multiply_int4(const el_matmul *p)
+EL_HOT static void el_multiply_int4(const el_matmul *p)
 {
     static const el_tiling tiling = {el_int4_tiles, 4, 4 * 17, 68};
     static const el_tiling short_tiling = {el_multiply_short, 4, 4 * 17, 68};

@@ -27,7 +27,7 @@ static int el_check_tokens(const uint32_t *tokens, size_t count)
     return EDGELLM_OK;
 }
 
-static int el_advance_feed(el_context *ctx, el_job *job)
+EL_HOT static int el_advance_feed(el_context *ctx, el_job *job)
 {
     el_pass *pass = &job->pass;
     while (job->remaining) {

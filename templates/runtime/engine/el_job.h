@@ -3,11 +3,15 @@
 #ifndef EL_JOB_H
 #define EL_JOB_H
 
-#include "el_tables.h"
+#include "el_copies.h"
+#include "el_linear.h"
+#include "el_paging.h"
 
 #define EL_UNLIMITED UINT32_MAX
-/* Smaller steps take less time than handing them to a thread pool. */
+/* Smaller steps take less time than handing them to a thread pool. A board may say otherwise. */
+#ifndef EL_PARALLEL_COST
 #define EL_PARALLEL_COST 32768u
+#endif
 
 /* A context's `busy`. A job is open from its begin to its end, and runs only inside step. */
 enum { EL_IDLE, EL_OPEN, EL_RUNNING };
@@ -46,6 +50,7 @@ static int el_is_sampling(const el_job *job);
 #define EL_GPU_FAILED(ctx) 0
 #endif
 
+EL_STATIC_ASSERT(costs_multiply_in_32_bits, EL_PARALLEL_COST <= 65536u);
 EL_STATIC_ASSERT(the_job_fits, sizeof(el_job) <= EL_JOB_BYTES);
 
 static inline el_job *el_job_of(const el_context *ctx)
@@ -83,12 +88,14 @@ static inline int el_check_idle(const el_context *ctx)
     return EL_GPU_FAILED(ctx) ? EDGELLM_ERROR_GPU : ctx->busy ? EDGELLM_ERROR_BUSY : EDGELLM_OK;
 }
 
-static void el_open_pass(const el_context *ctx, el_pass *pass)
+EL_HOT static void el_open_pass(const el_context *ctx, el_pass *pass)
 {
     pass->memory[EL_WEIGHTS] = (uint8_t *)(uintptr_t)ctx->weights; /* and never written through */
     for (uint32_t i = 0; i < EL_ARENA_COUNT; i++) {
         pass->memory[EL_SCRATCH + i] = ctx->arenas[i];
     }
+    el_find_copies(pass);
+    el_page_out(pass);
     pass->memory[EL_HIDDEN] = (uint8_t *)el_memory(pass, EL_LAST_HIDDEN_AT);
     pass->tokens = NULL;
     pass->packed = NULL;
@@ -98,7 +105,8 @@ static void el_open_pass(const el_context *ctx, el_pass *pass)
     pass->end_row = 1;
 }
 
-static el_job *el_open_job(el_context *ctx, int (*advance)(el_context *, el_job *), uint32_t step)
+EL_HOT static el_job *el_open_job(el_context *ctx, int (*advance)(el_context *, el_job *),
+    uint32_t step)
 {
     el_job *job = el_job_of(ctx);
     el_open_pass(ctx, &job->pass);
@@ -113,7 +121,7 @@ static el_job *el_open_job(el_context *ctx, int (*advance)(el_context *, el_job 
 }
 
 /* How many of `wanted` pieces the budget pays for. Each call of step gets at least one. */
-static uint32_t el_afford(el_job *job, uint64_t cost, uint32_t wanted)
+EL_HOT static uint32_t el_afford(el_job *job, uint64_t cost, uint32_t wanted)
 {
     if (job->budget == EL_UNLIMITED) {
         return wanted;
@@ -129,7 +137,42 @@ static uint32_t el_afford(el_job *job, uint64_t cost, uint32_t wanted)
     return count;
 }
 
-static void el_step_task(void *opaque, uint32_t first, uint32_t end)
+static inline int el_has_helpers(const el_context *ctx)
+{
+    return EL_STARTS_CORE || ctx->parallel;
+}
+
+/* Two cores that read serial memory by turns are slower than one, unless rows share each read. */
+static inline int el_suits_two_cores(const el_pass *pass, el_address bulk)
+{
+    (void)pass;
+    (void)bulk;
+#if EL_PAGES
+    if (pass->panel) {
+        return 1;
+    }
+#endif
+#ifdef EL_IS_EXTERNAL
+    if (bulk && pass->end_row - pass->first_row < 4u) {
+        return !EL_IS_EXTERNAL((uintptr_t)el_memory(pass, bulk));
+    }
+#endif
+    return 1;
+}
+
+/* Runs units 0 to `count`, of which there are several. The application's pool goes first. */
+static inline void el_spread(const el_context *ctx, edgellm_task task, el_job *job, uint32_t count)
+{
+#if EL_STARTS_CORE
+    if (!ctx->parallel) {
+        el_on_both_cores(task, job, count);
+        return;
+    }
+#endif
+    ctx->parallel(ctx->parallel_user, task, job, count);
+}
+
+EL_HOT static void el_step_task(void *opaque, uint32_t first, uint32_t end)
 {
     const el_job *job = (const el_job *)opaque;
     const el_step *step = &job->steps[job->step];
@@ -137,23 +180,69 @@ static void el_step_task(void *opaque, uint32_t first, uint32_t end)
     step->op->run(step->params, &job->pass, base + first, base + end);
 }
 
+#if EL_SPLITS_ROWS
+EL_HOT static void el_parts_task(void *opaque, uint32_t first, uint32_t end)
+{
+    const el_job *job = (const el_job *)opaque;
+    const el_step *step = &job->steps[job->step];
+    step->run_parts(step->params, &job->pass, first, end);
+}
+#define EL_BULK_OF(step) ((step)->bulk)
+#else
+#define EL_BULK_OF(step) ((void)(step), EL_NOWHERE)
+#endif
+
+/* The next `count` units of the step. */
+static inline void el_run_piece(const el_context *ctx, el_job *job, const el_step *step,
+    uint32_t count, uint64_t cost)
+{
+    if (el_has_helpers(ctx) && (cost >= EL_PARALLEL_COST || count >= EL_PARALLEL_COST ||
+                                   (uint32_t)cost * count >= EL_PARALLEL_COST)) {
+        if (count > 1u && el_suits_two_cores(&job->pass, EL_BULK_OF(step))) {
+            el_spread(ctx, el_step_task, job, count);
+            return;
+        }
+#if EL_SPLITS_ROWS
+        if (step->parts && job->pass.end_row - job->pass.first_row == 1u) {
+            el_spread(ctx, el_parts_task, job, step->parts);
+            return;
+        }
+#endif
+    }
+    el_step_task(job, 0, count);
+}
+
 /* Runs as much of the current step as the budget allows. Returns nonzero if that was all. */
-static int el_run_in_pieces(const el_context *ctx, el_job *job)
+static inline int el_run_in_pieces(const el_context *ctx, el_job *job)
 {
     const el_step *step = &job->steps[job->step];
     const uint32_t rows = job->pass.end_row - job->pass.first_row;
-    const uint32_t keys = el_least(job->pass.cursor, EL_CONTEXT) + job->pass.end_row;
     const uint32_t units = step->units ? step->units : rows;
-    const uint64_t cost =
-        (uint64_t)step->cost * (step->units ? rows : 1u) * (step->op->reads_cache ? keys : 1u);
-    const uint32_t count = el_afford(job, cost, units - job->unit);
-    if (ctx->parallel && count > 1u && cost * count >= EL_PARALLEL_COST) {
-        ctx->parallel(ctx->parallel_user, el_step_task, job, count);
-    } else if (count) {
-        el_step_task(job, 0, count);
+    uint64_t cost = step->cost;
+    if (step->units && rows > 1u) {
+        cost *= rows;
     }
-    job->unit = job->unit + count == units ? 0u : job->unit + count;
-    return count && !job->unit;
+    if (step->op->reads_cache) {
+        cost *= el_least(job->pass.cursor, EL_CONTEXT) + job->pass.end_row;
+    }
+    do {
+        uint32_t count = units - job->unit;
+        if (EL_PAGES && step->op == &el_linear) {
+            count = el_page_in(&job->pass, &((const el_linear_params *)step->params)->matrix,
+                job->unit, count);
+        }
+        count = job->budget == EL_UNLIMITED ? count : el_afford(job, cost, count);
+        if (count) {
+            el_run_piece(ctx, job, step, count, cost);
+        }
+        el_page_out(&job->pass);
+        if (!count) {
+            return 0;
+        }
+        job->unit += count;
+    } while (job->unit < units);
+    job->unit = 0;
+    return 1;
 }
 
 static inline void el_run_whole(const el_step *step, const el_pass *pass)
@@ -163,10 +252,10 @@ static inline void el_run_whole(const el_step *step, const el_pass *pass)
 }
 
 /* Runs the steps up to `end`. Returns nonzero if the budget let it get there. */
-static int el_run_steps(const el_context *ctx, el_job *job, uint32_t end)
+EL_HOT static int el_run_steps(const el_context *ctx, el_job *job, uint32_t end)
 {
     const el_pass *pass = &job->pass;
-    const int plain = job->budget == EL_UNLIMITED && !ctx->parallel;
+    const int plain = job->budget == EL_UNLIMITED && !el_has_helpers(ctx) && !EL_PAGES;
     EL_IF_GPU(ctx, return el_offload_steps(ctx, job, end));
     if (plain && !job->unit && !ctx->observer && job->step < end) {
         const el_step *const last = job->steps + end;
@@ -196,7 +285,7 @@ static int el_run_steps(const el_context *ctx, el_job *job, uint32_t end)
     return 1;
 }
 
-int EL_API(step)(el_context *ctx, uint32_t budget)
+EL_HOT int EL_API(step)(el_context *ctx, uint32_t budget)
 {
     if (!ctx || !ctx->weights) {
         return EDGELLM_ERROR_ARGUMENT;
@@ -213,6 +302,7 @@ int EL_API(step)(el_context *ctx, uint32_t budget)
             ctx->busy = EL_RUNNING;
             ended = job->advance(ctx, job);
             ctx->busy = EL_OPEN;
+            el_end_paging();
         }
         if (!el_owns_scratch(ctx)) {
             return EDGELLM_ERROR_SCRATCH;

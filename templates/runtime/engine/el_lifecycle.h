@@ -34,6 +34,16 @@ static int el_check_header(const void *weights)
     return wrong > 1u ? EDGELLM_ERROR_WEIGHTS : wrong ? EDGELLM_ERROR_DAMAGED : EDGELLM_OK;
 }
 
+static inline int el_check_copies(const el_context *ctx, int write)
+{
+    el_pass pass;
+    if (EL_COPY_MEMORIES == 0u) {
+        return 1;
+    }
+    el_open_pass(ctx, &pass);
+    return el_visit_copies(&pass, write);
+}
+
 int EL_API(init)(el_context *ctx, const void *weights, size_t weights_size,
     const edgellm_arena *arenas)
 {
@@ -47,6 +57,9 @@ int EL_API(init)(el_context *ctx, const void *weights, size_t weights_size,
     for (uint32_t i = 0; !status && i < EL_ARENA_COUNT; i++) {
         status = el_check_memory(arenas[i].memory, arenas[i].size, el_arena_sizes[i]);
     }
+#if EL_STARTS_CORE
+    status = status ? status : el_start_core();
+#endif
     if (status) {
         return status;
     }
@@ -60,6 +73,8 @@ int EL_API(init)(el_context *ctx, const void *weights, size_t weights_size,
 #ifdef EL_GPU_H
     ctx->gpu = NULL;
 #endif
+    el_start_paging();
+    (void)el_check_copies(ctx, 1);
     return EL_API(reset)(ctx);
 }
 
@@ -80,7 +95,7 @@ int EL_API(check_weights)(const el_context *ctx)
         crc = (crc >> 4) ^ table[crc & 15u];
         crc = (crc >> 4) ^ table[crc & 15u];
     }
-    return ~crc != EL_BLOB_CRC32 || el_check_header(ctx->weights)
+    return ~crc != EL_BLOB_CRC32 || el_check_header(ctx->weights) || !el_check_copies(ctx, 0)
                ? EDGELLM_ERROR_DAMAGED
                : EDGELLM_OK;
 }

@@ -29,7 +29,7 @@ typedef struct {
 
 EL_STATIC_ASSERT(sampling_fits, sizeof(el_sample_state) <= EL_REDUCTION_BYTES);
 
-static void el_take_greedy(el_job *job, uint32_t first, uint32_t count, int32_t *logits)
+EL_HOT static void el_take_greedy(el_job *job, uint32_t first, uint32_t count, int32_t *logits)
 {
     el_sample_state *state = (el_sample_state *)el_reduction_state(job);
     const int32_t largest = el_largest(logits, count);

@@ -18,7 +18,7 @@ static inline int32_t *el_segment(const el_job *job)
     return (int32_t *)el_memory(&job->pass, el_head.logits);
 }
 
-static void el_head_task(void *opaque, uint32_t first, uint32_t end)
+EL_HOT static void el_head_task(void *opaque, uint32_t first, uint32_t end)
 {
     const el_job *job = (const el_job *)opaque;
     const uint32_t rows = el_head.matrix.kernel->tile_rows;
@@ -33,26 +33,31 @@ static inline void el_fill_segment(const el_context *ctx, el_job *job, uint32_t 
     EL_IF_GPU(ctx,
         ctx->gpu->logits(ctx->gpu, job->next_id / rows * rows, tiles * rows, el_segment(job));
         return);
-    if (ctx->parallel && tiles * rows >= EL_PARALLEL_COST / EL_HIDDEN_SIZE) {
-        ctx->parallel(ctx->parallel_user, el_head_task, job, tiles);
+    if (el_has_helpers(ctx) && tiles > 1u && tiles * rows >= EL_PARALLEL_COST / EL_HIDDEN_SIZE &&
+        el_suits_two_cores(&job->pass, el_head.matrix.tiles)) {
+        el_spread(ctx, el_head_task, job, tiles);
     } else {
         el_head_task(job, 0, tiles);
     }
 }
 
 /* Gives the sink the ids from next_id to end_id. Returns nonzero if the budget covered them. */
-static int el_stream(const el_context *ctx, el_job *job)
+EL_HOT static int el_stream(const el_context *ctx, el_job *job)
 {
     const uint32_t rows = el_head.matrix.kernel->tile_rows;
     EL_IF_GPU(ctx, if (el_is_sampling(job)) return el_offload_sampling(ctx, job));
     while (job->next_id < job->end_id) {
         const uint32_t skipped = job->next_id % rows, left = job->end_id - job->next_id;
+        const uint32_t wanted = el_least((skipped + left + rows - 1u) / rows, el_head.segment);
         const uint32_t tiles = el_afford(job, (uint64_t)rows * EL_HIDDEN_SIZE,
-            el_least((skipped + left + rows - 1u) / rows, el_head.segment));
+            el_page_in(&job->pass, &el_head.matrix, job->next_id / rows, wanted));
+        if (tiles) {
+            el_fill_segment(ctx, job, tiles);
+        }
+        el_page_out(&job->pass);
         if (!tiles) {
             return 0;
         }
-        el_fill_segment(ctx, job, tiles);
         const uint32_t count = el_least(tiles * rows - skipped, left);
         if (job->penalty) {
             el_penalise(ctx->recent, job->penalty, job->next_id, count, el_segment(job) + skipped);
@@ -63,7 +68,7 @@ static int el_stream(const el_context *ctx, el_job *job)
     return 1;
 }
 
-static int el_advance_head(el_context *ctx, el_job *job)
+EL_HOT static int el_advance_head(el_context *ctx, el_job *job)
 {
     if (!el_run_steps(ctx, job, EL_BODY_STEPS + 1u)) { /* the head's Quantize */
         return 0;

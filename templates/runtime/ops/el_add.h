@@ -12,7 +12,7 @@ typedef struct {
     el_view a, b;
 } el_add_params;
 
-static void el_add_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_add_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
 {
     const el_add_params *p = (const el_add_params *)params;
     for (uint32_t row = first; row < end; row++) {
@@ -28,6 +28,6 @@ static void el_add_run(const void *params, const el_pass *pass, uint32_t first, 
     }
 }
 
-static const el_op el_add = {el_add_run, NULL, el_trace_row, 0};
+EL_HOT_TABLE static const el_op el_add = {el_add_run, NULL, el_trace_row, 0};
 
 #endif

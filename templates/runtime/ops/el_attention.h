@@ -194,7 +194,7 @@ static inline uint32_t el_blocks_between(uint32_t first, uint32_t end)
     return first < end ? (end - 1u) / EL_KEY_BLOCK - first / EL_KEY_BLOCK + 1u : 0u;
 }
 
-static inline void el_read_keys(el_reader *r, const el_view *q, uint32_t first, uint32_t end)
+EL_HOT static inline void el_read_keys(el_reader *r, const el_view *q, uint32_t first, uint32_t end)
 {
     const el_attention_params *p = r->p;
     const uint32_t key_bytes = p->keys->block_bytes, value_bytes = p->values->block_bytes;
@@ -269,7 +269,8 @@ static inline void el_attend(el_reader *r, int32_t *exponents)
     } while (head > r->first_head);
 }
 
-static void el_attention_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_attention_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_attention_params *p = (const el_attention_params *)params;
     int32_t *const outs = el_row(pass, &p->out.view, 0) + EL_HEADER;
@@ -298,7 +299,7 @@ static void el_attention_run(const void *params, const el_pass *pass, uint32_t f
     }
 }
 
-static void el_attention_finish(const void *params, const el_pass *pass)
+EL_HOT static void el_attention_finish(const void *params, const el_pass *pass)
 {
     const el_attention_params *p = (const el_attention_params *)params;
     for (uint32_t row = pass->first_row; row < pass->end_row; row++) {
@@ -317,6 +318,7 @@ static void el_attention_finish(const void *params, const el_pass *pass)
     }
 }
 
-static const el_op el_attention = {el_attention_run, el_attention_finish, el_trace_row, 1};
+EL_HOT_TABLE static const el_op el_attention = {
+    el_attention_run, el_attention_finish, el_trace_row, 1};
 
 #endif

@@ -21,7 +21,8 @@ static inline uint32_t el_embed_index(const el_embed_params *p, const el_pass *p
                                                 : pass->tokens[row];
 }
 
-static void el_embed_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_embed_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_embed_params *p = (const el_embed_params *)params;
     const uint32_t format = EL_USES(WIDE_EMBEDDING) ? p->format : (uint32_t)EL_FORMAT_INT4;
@@ -50,6 +51,6 @@ static void el_embed_run(const void *params, const el_pass *pass, uint32_t first
     }
 }
 
-static const el_op el_embed = {el_embed_run, NULL, el_trace_row, 0};
+EL_HOT_TABLE static const el_op el_embed = {el_embed_run, NULL, el_trace_row, 0};
 
 #endif

@@ -17,7 +17,7 @@ typedef struct {
     el_count format, features;
 } el_embed_sum_params;
 
-static void el_add_feature(const el_embed_sum_params *p, const el_pass *pass, uint32_t id,
+EL_HOT static void el_add_feature(const el_embed_sum_params *p, const el_pass *pass, uint32_t id,
     int32_t *out)
 {
     const uint32_t format = EL_USES(WIDE_EMBEDDING) ? p->format : (uint32_t)EL_FORMAT_INT4;
@@ -37,7 +37,8 @@ static void el_add_feature(const el_embed_sum_params *p, const el_pass *pass, ui
     }
 }
 
-static void el_embed_sum_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_embed_sum_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_embed_sum_params *p = (const el_embed_sum_params *)params;
     for (uint32_t row = first; row < end; row++) {
@@ -53,6 +54,6 @@ static void el_embed_sum_run(const void *params, const el_pass *pass, uint32_t f
     }
 }
 
-static const el_op el_embed_sum = {el_embed_sum_run, NULL, el_trace_row, 0};
+EL_HOT_TABLE static const el_op el_embed_sum = {el_embed_sum_run, NULL, el_trace_row, 0};
 
 #endif

@@ -59,7 +59,9 @@ static inline int32_t el_activate(uint32_t form, el_lut lut, int32_t value, int3
     }
 }
 
-static inline void el_gate_row(const el_gate_params *p, const el_pass *pass, uint32_t row)
+/* The values of x from `first` to `end`. */
+EL_HOT static inline void el_gate_row(const el_gate_params *p, const el_pass *pass, uint32_t row,
+    uint32_t first, uint32_t end)
 {
     const int32_t *source = el_row(pass, &p->x, row), *x = source + p->x.start;
     const int32_t drop = el_max(el_magnitude(x, p->count) - 15, 0), exponent = source[0] + drop;
@@ -69,18 +71,21 @@ static inline void el_gate_row(const el_gate_params *p, const el_pass *pass, uin
     const int32_t *other = NULL;
     int32_t *out = el_row(pass, &p->out.view, row);
 
-    out[0] = EL_USES(ANY_GATE) ? el_activated_exponent(p->form, exponent) : exponent;
+    int32_t joint = EL_USES(ANY_GATE) ? el_activated_exponent(p->form, exponent) : exponent;
     if (!EL_USES(ANY_GATE) || p->other.at) {
         other = el_row(pass, &p->other, row);
-        out[0] += other[0] + 16;
-        other += p->other.start;
+        joint += other[0] + 16;
+        other += p->other.start + first * p->repeat;
     }
-    out += EL_HEADER;
+    if (first == 0u) {
+        out[0] = joint;
+    }
+    out += EL_HEADER + first * p->repeat;
     if (!EL_USES(ANY_GATE) || (other && p->form == EL_FORM_TIMES_LUT && p->repeat == 1u)) {
-        el_gate_by_lut(x, other, p->count, drop, lut, out);
+        el_gate_by_lut(x + first, other, end - first, drop, lut, out);
         return;
     }
-    for (uint32_t i = 0; i < p->count; i++) {
+    for (uint32_t i = first; i < end; i++) {
         const int32_t gate = el_activate(p->form, lut, x[i] >> drop, exponent);
         for (uint32_t j = 0; j < p->repeat; j++) {
             *out++ = other ? el_mul_q16(*other++, gate) : gate;
@@ -88,13 +93,23 @@ static inline void el_gate_row(const el_gate_params *p, const el_pass *pass, uin
     }
 }
 
-static void el_gate_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_gate_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
+    const el_gate_params *p = (const el_gate_params *)params;
     for (uint32_t row = first; row < end; row++) {
-        el_gate_row((const el_gate_params *)params, pass, row);
+        el_gate_row(p, pass, row, 0, p->count);
     }
 }
 
-static const el_op el_gate = {el_gate_run, NULL, el_trace_row, 0};
+/* A part is four values of x. */
+EL_HOT static inline void el_gate_parts(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
+{
+    const el_gate_params *p = (const el_gate_params *)params;
+    el_gate_row(p, pass, pass->first_row, 4u * first, el_least(4u * end, p->count));
+}
+
+EL_HOT_TABLE static const el_op el_gate = {el_gate_run, NULL, el_trace_row, 0};
 
 #endif

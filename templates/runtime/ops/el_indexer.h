@@ -109,7 +109,8 @@ static inline void el_indexer_row(const el_indexer_params *p, const el_pass *pas
     }
 }
 
-static void el_indexer_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_indexer_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     for (uint32_t row = first; row < end; row++) {
         el_indexer_row((const el_indexer_params *)params, pass, row);
@@ -129,6 +130,6 @@ static uint32_t el_indexer_trace(const void *params, const el_pass *pass, uint32
     return sum;
 }
 
-static const el_op el_indexer = {el_indexer_run, NULL, el_indexer_trace, 1};
+EL_HOT_TABLE static const el_op el_indexer = {el_indexer_run, NULL, el_indexer_trace, 1};
 
 #endif

@@ -14,7 +14,8 @@ typedef struct {
     el_count shared; /* b has one head, which follows every head of a */
 } el_join_params;
 
-static void el_join_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_join_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_join_params *p = (const el_join_params *)params;
     const uint32_t n_heads = p->n_heads, a_dim = p->a_dim, b_dim = p->b_dim;
@@ -34,6 +35,6 @@ static void el_join_run(const void *params, const el_pass *pass, uint32_t first,
     }
 }
 
-static const el_op el_join = {el_join_run, NULL, el_trace_row, 0};
+EL_HOT_TABLE static const el_op el_join = {el_join_run, NULL, el_trace_row, 0};
 
 #endif

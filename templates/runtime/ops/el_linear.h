@@ -35,7 +35,8 @@ static inline void el_multiply_partly(const el_matrix_kernel *kernel, const el_m
     }
 }
 
-static void el_linear_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_linear_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_linear_params *p = (const el_linear_params *)params;
     const el_matrix_kernel *kernel = p->matrix.kernel;
@@ -66,6 +67,6 @@ static void el_linear_run(const void *params, const el_pass *pass, uint32_t firs
     }
 }
 
-static const el_op el_linear = {el_linear_run, NULL, el_trace_row, 0};
+EL_HOT_TABLE static const el_op el_linear = {el_linear_run, NULL, el_trace_row, 0};
 
 #endif

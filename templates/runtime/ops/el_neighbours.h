@@ -14,7 +14,8 @@ typedef struct {
     el_count dim, taps;
 } el_neighbours_params;
 
-static void el_neighbours_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_neighbours_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_neighbours_params *p = (const el_neighbours_params *)params;
     const uint32_t dim = p->dim, taps = p->taps;
@@ -43,6 +44,6 @@ static void el_neighbours_run(const void *params, const el_pass *pass, uint32_t 
     }
 }
 
-static const el_op el_neighbours = {el_neighbours_run, NULL, el_trace_row, 0};
+EL_HOT_TABLE static const el_op el_neighbours = {el_neighbours_run, NULL, el_trace_row, 0};
 
 #endif

@@ -62,7 +62,8 @@ static inline int32_t el_norm_head(const el_norm_params *p, const el_pass *pass,
     return (power - spare) >> 1;
 }
 
-static void el_norm_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_norm_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_norm_params *p = (const el_norm_params *)params;
     const int by_head = EL_USES(HEAD_NORM) && p->size < p->out.width;
@@ -82,6 +83,6 @@ static void el_norm_run(const void *params, const el_pass *pass, uint32_t first,
     }
 }
 
-static const el_op el_norm = {el_norm_run, NULL, el_trace_row, 0};
+EL_HOT_TABLE static const el_op el_norm = {el_norm_run, NULL, el_trace_row, 0};
 
 #endif

@@ -11,7 +11,8 @@ typedef struct {
     el_view x, bias;
 } el_pool_params;
 
-static void el_pool_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_pool_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_pool_params *p = (const el_pool_params *)params;
     const uint32_t width = p->out.width;
@@ -44,6 +45,6 @@ static void el_pool_run(const void *params, const el_pass *pass, uint32_t first,
     }
 }
 
-static const el_op el_pool = {el_pool_run, NULL, el_trace_row, 0};
+EL_HOT_TABLE static const el_op el_pool = {el_pool_run, NULL, el_trace_row, 0};
 
 #endif

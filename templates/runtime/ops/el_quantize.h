@@ -44,8 +44,18 @@ static inline int el_within_budget(const el_quantize_params *p, const int32_t *a
     return 1;
 }
 
+static inline int32_t el_shift_for(const el_quantize_params *p, const int32_t *absmaxes,
+    int32_t largest)
+{
+    int32_t shift = el_max(el_bit_length((uint32_t)(largest + (largest >> 5))) - 15, 0);
+    while ((int32_t)p->groups * 255 > p->budget && !el_within_budget(p, absmaxes, shift)) {
+        shift++;
+    }
+    return shift;
+}
+
 /* Apart from its caller, whose loop would otherwise crowd it out of the registers. */
-EL_APART static void el_quantize_row(const el_quantize_params *p, const int32_t *source,
+EL_HOT EL_APART static void el_quantize_row(const el_quantize_params *p, const int32_t *source,
     int32_t *out)
 {
     const uint32_t columns = p->columns, blocks = el_block_count(p);
@@ -65,10 +75,7 @@ EL_APART static void el_quantize_row(const el_quantize_params *p, const int32_t 
             left -= count;
         } while (left);
     }
-    int32_t shift = el_max(el_bit_length((uint32_t)(largest + (largest >> 5))) - 15, 0);
-    while ((int32_t)p->groups * 255 > p->budget && !el_within_budget(p, multipliers, shift)) {
-        shift++;
-    }
+    const int32_t shift = el_shift_for(p, multipliers, largest);
     out[0] = source[0] + shift;
 
     int8_t *group = values;
@@ -90,12 +97,48 @@ EL_APART static void el_quantize_row(const el_quantize_params *p, const int32_t 
     }
 }
 
-static void el_quantize_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_quantize_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_quantize_params *p = (const el_quantize_params *)params;
     do {
         el_quantize_row(p, el_row(pass, &p->x, first), el_row(pass, &p->out, first));
     } while (++first < end);
+}
+
+#define EL_MOST_PARTS 64u
+
+/* A part is a group, of a row that has one block. Each call finds the row's shift for itself. */
+EL_HOT static inline void el_quantize_parts(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
+{
+    const el_quantize_params *p = (const el_quantize_params *)params;
+    const int32_t *source = el_row(pass, &p->x, pass->first_row), *x = source + p->x.start;
+    int32_t *const out = el_row(pass, &p->out, pass->first_row);
+    int32_t *const multipliers = out + EL_HEADER;
+    int8_t *const values = (int8_t *)(out + p->out.start);
+    const uint32_t columns = p->columns;
+    int32_t absmaxes[EL_MOST_PARTS], largest = 0;
+    uint32_t group = 0;
+    do {
+        const uint32_t start = group * EL_GROUP;
+        absmaxes[group] = el_absmax(x + start, el_least(columns - start, EL_GROUP));
+        largest = el_max(largest, absmaxes[group]);
+    } while (++group < p->groups);
+    const int32_t shift = el_shift_for(p, absmaxes, largest);
+    if (first == 0u) {
+        out[0] = source[0] + shift;
+    }
+    for (uint32_t g = first; g < end; g++) {
+        multipliers[g] = el_multiplier(absmaxes[g], shift);
+        el_round_group(x + g * EL_GROUP, el_least(columns - g * EL_GROUP, EL_GROUP),
+            el_divisor_of(multipliers[g], shift), values + g * EL_GROUP);
+    }
+    for (uint32_t i = 0; i < 2u && p->prepared[i].kernel; i++) {
+        const el_matrix_kernel *kernel = p->prepared[i].kernel;
+        kernel->prepare(values + first * EL_GROUP, multipliers + first, end - first,
+            (uint8_t *)(out + p->prepared[i].start) + first * kernel->prepared_bytes);
+    }
 }
 
 static uint32_t el_quantize_trace(const void *params, const el_pass *pass, uint32_t row)
@@ -110,6 +153,6 @@ static uint32_t el_quantize_trace(const void *params, const el_pass *pass, uint3
     return sum;
 }
 
-static const el_op el_quantize = {el_quantize_run, NULL, el_quantize_trace, 0};
+EL_HOT_TABLE static const el_op el_quantize = {el_quantize_run, NULL, el_quantize_trace, 0};
 
 #endif

@@ -27,9 +27,10 @@ static inline uint32_t el_rope_position(const el_rope_params *p, const el_pass *
     return el_place_of(pass, row).position;
 }
 
-static void el_rope_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+/* The pairs from `first` to `end` of every head. A partial rotation takes them all. */
+EL_HOT static inline void el_rope_pairs(const el_rope_params *p, const el_pass *pass, uint32_t row,
+    uint32_t first, uint32_t end)
 {
-    const el_rope_params *p = (const el_rope_params *)params;
     const uint32_t *phases = (const uint32_t *)el_constant(pass, p->phases);
     const int16_t *sine = (const int16_t *)el_constant(pass, p->sine);
     el_rotation rotation;
@@ -37,28 +38,44 @@ static void el_rope_run(const void *params, const el_pass *pass, uint32_t first,
     rotation.partner = p->interleaved ? 1u : p->pairs;
     rotation.dim = p->dim;
     rotation.n_heads = p->n_heads;
-    for (uint32_t row = first; row < end; row++) {
-        const uint32_t position = el_rope_position(p, pass, row);
-        const int32_t *x = el_row(pass, &p->x, row);
-        int32_t *out = el_row(pass, &p->out.view, row);
+    const uint32_t position = el_rope_position(p, pass, row);
+    const int32_t *x = el_row(pass, &p->x, row);
+    int32_t *out = el_row(pass, &p->out.view, row);
+    if (first == 0u) {
         out[0] = x[0] + p->shift;
-        x += p->x.start;
-        out += EL_HEADER;
-        if (EL_USES(PARTIAL_ROPE) && 2u * p->pairs < p->dim) {
-            el_shift(x, p->out.width, 0, el_amount(p->shift), out);
+    }
+    x += p->x.start;
+    out += EL_HEADER;
+    if (EL_USES(PARTIAL_ROPE) && 2u * p->pairs < p->dim) {
+        el_shift(x, p->out.width, 0, el_amount(p->shift), out);
+    }
+    for (uint32_t pair = first; pair < end; pair += EL_ROTATION_PAIRS) {
+        rotation.pairs = el_least(end - pair, EL_ROTATION_PAIRS);
+        for (uint32_t i = 0; i < rotation.pairs; i++) {
+            const uint32_t angle = position * phases[pair + i] + 0x8000u;
+            rotation.sin[i] = (el_lookup(sine, angle >> 16) * p->gain) >> 15;
+            rotation.cos[i] = (el_lookup(sine, (angle + 0x40000000u) >> 16) * p->gain) >> 15;
         }
-        for (uint32_t pair = 0; pair < p->pairs; pair += EL_ROTATION_PAIRS) {
-            rotation.pairs = el_least(p->pairs - pair, EL_ROTATION_PAIRS);
-            for (uint32_t i = 0; i < rotation.pairs; i++) {
-                const uint32_t angle = position * phases[pair + i] + 0x8000u;
-                rotation.sin[i] = (el_lookup(sine, angle >> 16) * p->gain) >> 15;
-                rotation.cos[i] = (el_lookup(sine, (angle + 0x40000000u) >> 16) * p->gain) >> 15;
-            }
-            el_rotate(&rotation, x + pair * rotation.pitch, out + pair * rotation.pitch);
-        }
+        el_rotate(&rotation, x + pair * rotation.pitch, out + pair * rotation.pitch);
     }
 }
 
-static const el_op el_rope = {el_rope_run, NULL, el_trace_row, 0};
+EL_HOT static void el_rope_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
+{
+    const el_rope_params *p = (const el_rope_params *)params;
+    for (uint32_t row = first; row < end; row++) {
+        el_rope_pairs(p, pass, row, 0, p->pairs);
+    }
+}
+
+/* A part is a pair. */
+EL_HOT static inline void el_rope_parts(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
+{
+    el_rope_pairs((const el_rope_params *)params, pass, pass->first_row, first, end);
+}
+
+EL_HOT_TABLE static const el_op el_rope = {el_rope_run, NULL, el_trace_row, 0};
 
 #endif

@@ -31,7 +31,8 @@ static inline const int32_t *el_tap(const el_short_conv_params *p, const el_pass
     return words + view->start;
 }
 
-static void el_short_conv_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+EL_HOT static void el_short_conv_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
 {
     const el_short_conv_params *p = (const el_short_conv_params *)params;
     const uint32_t width = p->out.width;
@@ -62,7 +63,7 @@ static void el_short_conv_run(const void *params, const el_pass *pass, uint32_t 
     }
 }
 
-static void el_short_conv_finish(const void *params, const el_pass *pass)
+EL_HOT static void el_short_conv_finish(const void *params, const el_pass *pass)
 {
     const el_short_conv_params *p = (const el_short_conv_params *)params;
     if (EL_USES(SCORING) && pass->packed) {
@@ -78,6 +79,7 @@ static void el_short_conv_finish(const void *params, const el_pass *pass)
     }
 }
 
-static const el_op el_short_conv = {el_short_conv_run, el_short_conv_finish, el_trace_row, 0};
+EL_HOT_TABLE static const el_op el_short_conv = {
+    el_short_conv_run, el_short_conv_finish, el_trace_row, 0};
 
 #endif

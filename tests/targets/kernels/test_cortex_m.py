@@ -95,6 +95,11 @@ def test_every_kernel_equals_the_portable_one_with_unaligned_access_trapped(
     assert tuned_checksums(source, board, toolchain) == expected[seed]
 
 
+def test_the_m7s_order_of_the_dsp_kernels_equals_the_portable_one(expected, tmp_path):
+    source = write_cases(tmp_path, kernels_for(load_board("sim-m7").cpu), 2)
+    assert tuned_checksums(source, "sim-m7", "gcc", ["-DEL_DUAL_ISSUE"]) == expected[2]
+
+
 @pytest.mark.parametrize(
     ("board", "toolchain"), [("sim-m0plus", "gcc"), ("sim-m4", "zig"), ("sim-m55", "gcc")]
 )

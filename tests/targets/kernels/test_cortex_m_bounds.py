@@ -28,10 +28,10 @@ MODELS = {
 }
 
 
-def section_sizes(export, toolchain, folder):
+def section_sizes(export, toolchain, folder, *more):
     """What is left once the linker has dropped the routines that nothing calls."""
     tool("arm-none-eabi-gcc")
-    flags = ["-std=c99", "-O2", "-Iinclude", "-DEL_CODE_IN_RAM", *export.cflags]
+    flags = ["-std=c99", "-O2", "-Iinclude", "-DEL_CODE_IN_RAM", *export.cflags, *more]
     command = [word for word in compiler(export.board.cpu, toolchain) if word[:4] != "-Wl,"]
     command += [*flags, "-c", "src/model.c"]
     subprocess.run([*command, "-o", folder / "whole.o"], cwd=export.path, check=True)
@@ -60,6 +60,21 @@ def test_the_bounds_for_code_are_safe_and_tight(name, model, tmp_path):
     assert 0.5 * export.plan.hot_code_bytes < hot <= export.plan.hot_code_bytes - 512  # veneers
 
 
+@pytest.mark.parametrize(("name", "model"), [("pico", "rich"), ("pico2", "plain")])
+def test_the_bounds_hold_with_two_cores_a_stream_and_hot_steps(name, model, tmp_path):
+    spec, settings = MODELS[model]
+    export = quick_export(
+        random_model(spec), tmp_path / "out", name, context=40, weights_in="flash", **settings
+    )
+    contents = export.plan.regions[1].contents
+    for toolchain in ("zig", "gcc"):
+        sizes = section_sizes(export, toolchain, tmp_path, "-DEDGELLM_FAST=1")
+        stored = sum(size for section, size in sizes.items() if not section.startswith(".bss"))
+        hot = sum(size for section, size in sizes.items() if section.startswith(".ramfunc"))
+        assert stored <= export.plan.code_bytes
+        assert contents["hot code"] < hot <= contents["hot code"] + contents["hot steps"] - 768
+
+
 @pytest.mark.parametrize("name", ["sim-m0plus", "sim-m55"])
 def test_the_bound_holds_for_portable_kernels_which_clang_unrolls(name, tmp_path):
     export = quick_export(random_model(PLAIN), tmp_path / "out", name, context=40, portable=True)
@@ -70,7 +85,7 @@ def test_hot_code_goes_to_ram_only_where_the_board_asks_and_has_room():
     model, pico = random_model(PLAIN), load_board("pico")
     roomy = plan(model, pico, quick_options(context=40, chunk=8))
     assert roomy.regions[1].contents["hot code"] == roomy.hot_code_bytes > 0
-    spare = roomy.regions[1].size_bytes - roomy.ram_bytes
+    spare = roomy.regions[1].size_bytes - roomy.ram_bytes + roomy.fast_ram_bytes
     tight = plan(model, pico, quick_options(context=40, chunk=8, reserve_ram_bytes=spare + 1))
     assert (tight.fits, tight.hot_code_bytes) == (True, 0)
     assert plan(model, "nucleo-f446re", quick_options(context=40)).hot_code_bytes == 0

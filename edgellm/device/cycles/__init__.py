@@ -1,0 +1,1 @@
+"""The cycle model: turns what an emulator executes into the time that a chip would take."""

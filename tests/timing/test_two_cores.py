@@ -1,0 +1,131 @@
+"""The Picos' second core and flash stream in unicorn: the same bits in any order of turns."""
+
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+from elftools.elf.elffile import ELFFile
+
+from edgellm.device.bare_core import build_for_core, emulated_as
+from edgellm.device.build import compiler
+from edgellm.device.emulators import unicorn_command
+from edgellm.device.launch import serve
+from edgellm.errors import EdgellmError
+from edgellm.progress import SILENT
+from edgellm.session.opener import start_device
+from edgellm.session.simulated import SimulatedDevice
+from edgellm.spec import FfnSpec
+from edgellm.verifier import verify
+from tests.support.devices import SMALL, copy_of, exported
+from tests.support.models import FEATURES, layer, tiny
+from tests.support.native import STRICT
+from tests.support.needs import tool
+
+TOKENS = [5, 17, 3, 80, 41]
+
+
+@contextmanager
+def in_turns(export, seed):
+    tool("arm-none-eabi-gcc")
+    machine = emulated_as(export.board, "unicorn")
+    image = build_for_core(export, machine, "gcc", SILENT)
+    with serve(unicorn_command(machine, image, seed=seed), "unicorn", image) as device:
+        yield device
+
+
+def agrees(export, session):
+    """After a chunk, and then after each single token."""
+    expected = SimulatedDevice(export)
+    for tokens in (TOKENS, *([token] for token in TOKENS[:3])):
+        session.feed(tokens)
+        expected.feed(tokens)
+        if session.checksum() != expected.checksum():
+            return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("board", "spec", "settings"),
+    [
+        ("pico2", SMALL, {"weights_in": "flash"}),
+        ("pico", FEATURES["gates_and_head_counts"], {}),
+        ("pico2", FEATURES["latent"], {"weights_in": "flash", "score_rows": 6}),
+    ],
+)
+def test_any_order_of_turns_gives_the_simulators_bits(board, spec, settings):
+    export = exported(board, spec, **settings)
+    assert (export.plan.cores, export.plan.streams) == (2, bool(settings))
+    for seed in range(2):
+        with in_turns(export, seed) as device:
+            assert agrees(export, device)
+    with start_device(export, toolchain="gcc") as device:
+        assert verify(export, device, 3).problem is None
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong"),
+    [
+        # The two cores share a buffer.
+        ("el_attention.h", "el_row(pass, &p->work, first)", "el_row(pass, &p->work, 0)"),
+        # A panel is read before it has come.
+        (
+            "el_rp2_stream.h",
+            "    el_await_stream();\n    EL_STREAM_ADDRESS",
+            "    EL_STREAM_ADDRESS",
+        ),
+    ],
+)
+def test_a_planted_race_is_caught(file, right, wrong, tmp_path):
+    original = exported("pico2", SMALL, weights_in="flash")
+    faulty = copy_of(
+        original,
+        tmp_path / "faulty",
+        f"src/runtime/{file}",
+        lambda text: text.replace(right.encode(), wrong.encode()),
+    )
+    try:
+        with in_turns(faulty, 0) as device:
+            assert not agrees(faulty, device)
+    except EdgellmError as error:
+        assert "before the last had ended" in str(error)
+
+
+def test_the_cache_may_live_in_psram_while_the_weights_stream():
+    export = exported("pico-plus-2", SMALL, context=8192, reserve_ram_bytes=480_000)
+    assert "psram" in {arena.region for arena in export.plan.arenas} and export.plan.cores == 2
+    with in_turns(export, 0) as device:
+        assert agrees(export, device)
+
+
+def test_prefill_reads_a_wide_tile_from_a_copy():
+    export = exported("sim-m0plus", tiny(layer(ffn=FfnSpec(width=448))))
+    assert "panels" in export.plan.regions[1].contents and not export.plan.streams
+    tool("arm-none-eabi-gcc")
+    with start_device(export, toolchain="gcc") as device:
+        assert agrees(export, device)
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_library_takes_ram_a_core_and_dma_only_if_asked(asked, tmp_path):
+    tool("arm-none-eabi-gcc")
+    export = exported("pico2", SMALL, weights_in="flash", fast_library=asked)
+    assert export.plan.arenas == exported("sim-m33").plan.arenas
+    flags = [
+        *STRICT,
+        "-O1",
+        "-DEL_CODE_IN_RAM",
+        "-Iinclude",
+        "-c",
+        f"src/{export.name}.c",
+        "-o",
+        tmp_path / "model.o",
+    ]
+    subprocess.run([*compiler(export.board.cpu, "gcc"), *flags], cwd=export.path, check=True)
+    with (tmp_path / "model.o").open("rb") as file:
+        sizes = {section.name: section["sh_size"] for section in ELFFile(file).iter_sections()}
+    ram = sum(n for name, n in sizes.items() if name.startswith((".bss", ".data", ".ramfunc.")))
+    listing = subprocess.check_output(
+        ["arm-none-eabi-objdump", "-d", tmp_path / "model.o"], text=True
+    )
+    assert ("\tsev" in listing, "\tdmb" in listing, ram > 0) == (asked,) * 3
+    assert ram <= export.plan.fast_ram_bytes
