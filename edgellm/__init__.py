@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from edgellm.api import (
         answer,
         connect,
+        embed,
         export,
         flash,
         load,
@@ -63,6 +64,7 @@ __all__ = [
     "answer",
     "build_model",
     "connect",
+    "embed",
     "export",
     "flash",
     "load",
@@ -78,7 +80,7 @@ __all__ = [
 
 # These modules import numpy and more, so they wait for first use and `edgellm --help` stays quick.
 _HOMES = {
-    "api": "answer connect export flash load plan score simulate start train verify",
+    "api": "answer connect embed export flash load plan score simulate start train verify",
     "bundle": "Export",
     "bundle.memory_plan": "Plan",
     "device": "Device",

@@ -13,10 +13,12 @@ from edgellm.codegen.firmware import Toolchain
 from edgellm.device import Device, Timing, launch
 from edgellm.device.loaders import FlashOptions
 from edgellm.exporter import Source
+from edgellm.exporter.pipeline import open_source
 from edgellm.grammar import Answer
 from edgellm.graph.formats import WeightType
+from edgellm.graph.numerics import Floats
 from edgellm.progress import SILENT, Progress
-from edgellm.session import answering, opener, scoring
+from edgellm.session import answering, embedding, opener, scoring
 from edgellm.session.contract import Session
 from edgellm.session.scoring import QuestionScore
 from edgellm.session.simulated import SimulatedDevice
@@ -199,6 +201,17 @@ def answer(export: Export | str | Path, text: str, device: Session | None = None
     """From a trained model, or a decoder with a schema. No device means the simulator."""
     opened = _opened(export)
     return answering.answer(opened, device or SimulatedDevice(opened), text)
+
+
+def embed(
+    model: Source,
+    texts: Sequence[embedding.Text],
+    *,
+    device: Session | None = None,
+    truncate: bool = False,
+) -> Floats:
+    """[texts, width]. A checkpoint runs in float, and an export in the simulator or on `device`."""
+    return embedding.embed(open_source(model), texts, device, truncate)
 
 
 def _opened(export: Export | str | Path) -> Export:

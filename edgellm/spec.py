@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Activation = Literal["silu", "gelu", "gelu_tanh", "quick_gelu", "relu", "relu2"]
+PoolingMode = Literal["mean", "max", "first", "last"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,6 +176,7 @@ class LayerSpec:
     norm: NormSpec = NormSpec()
     post_norm: NormSpec | None = None
     residual_scale: float = 1.0
+    norm_after: bool = False  # x = norm(x + mixer(x)), and the same for the FFN
     parallel: bool = False  # the FFN reads the same x as the mixer
     side: SideSpec | None = None
     scaled_output: bool = False  # at its end, x is multiplied by a learned number
@@ -196,16 +198,25 @@ class EncoderSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PoolingSpec:
+    """How the last rows of a text's tokens become its embedding."""
+
+    mode: PoolingMode = "mean"
+    normalize: bool = False  # to length 1
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelSpec:
     vocab_size: int  # rows of the embedding
     dim: int
     layers: tuple[LayerSpec, ...]
     max_context: int  # the length that the model was trained for
     tied_head: bool = True
-    final_norm: NormSpec = NormSpec()
+    final_norm: NormSpec | None = NormSpec()
     embed_norm: NormSpec | None = None
     embed_scale: float = 1.0
     learned_positions: bool = False  # a row for each of `max_context` is added to the embedding
     logit_scale: float = 1.0
     logit_softcap: float | None = None  # applied after logit_scale
     encoder: EncoderSpec | None = None
+    pooling: PoolingSpec | None = None

@@ -59,8 +59,14 @@ def _problems(spec: ModelSpec) -> Iterator[str]:
         yield "spec.embed_scale must be 1 in an encoder"
     if spec.encoder and (spec.learned_positions or any(layer.side for layer in spec.layers)):
         yield "spec.encoder cannot go with learned_positions or a layer's side"
+    if spec.final_norm is None and not spec.layers[-1].norm_after:
+        yield "spec.final_norm may be null only if the last layer has norm_after"
     for index, layer in enumerate(spec.layers):
         path = f"spec.layers[{index}]"
+        if layer.norm_after and layer.parallel:
+            yield f"{path} cannot have both norm_after and parallel"
+        if spec.pooling and (spec.encoder or getattr(layer.mixer, "causal", True)):
+            yield f"{path}.mixer must be attention that is not causal, with pooling and no encoder"
         if isinstance(layer.mixer, DeltaSpec):
             yield from (f"{path}.mixer.{text}" for text in _delta_problems(layer.mixer))
         yield from (f"{path}.mixer.{text}" for text in _sharing_problems(spec, index))

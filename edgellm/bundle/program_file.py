@@ -1,13 +1,14 @@
 """program.json: an export's graph, with the place and layout of each constant in weights.bin."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from edgellm.bundle.stored_ops import describe_op, read_op
 from edgellm.graph import Graph, Output
 from edgellm.graph.constants import STORED_AS, Constant, Fixed, Matrix
 from edgellm.graph.ops import Op
+from edgellm.spec import PoolingSpec
 from edgellm.targets.kernels.kernel_set import KernelSet
 from edgellm.targets.kernels.layout import Bytes, TileLayout
 
@@ -19,6 +20,7 @@ def describe_graph(graph: Graph) -> Json:
     outputs = {name: [each.tensor, each.read] for name, each in graph.outputs.items()}
     return {
         **({} if graph.outputs == _implied_outputs(graph.ops) else {"outputs": outputs}),
+        **({"pooling": asdict(graph.pooling)} if graph.pooling else {}),
         "n_tokens": graph.n_tokens,
         "max_context": graph.max_context,
         "stop_tokens": graph.stop_tokens,
@@ -65,6 +67,7 @@ def read_shapes(program: Json) -> Graph:
         stop_tokens=tuple(program["stop_tokens"]),
         prefix=tuple(program["prefix"]),
         prefix_opens_chat=program["prefix_opens_chat"],
+        pooling=PoolingSpec(**program["pooling"]) if "pooling" in program else None,
     )
 
 

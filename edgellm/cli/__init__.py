@@ -25,6 +25,7 @@ COMMANDS = {
     "run": "Generate text from a checkpoint, an export or a device.",
     "chat": "Talk with an export, in the simulator or on a device.",
     "score": "Score several questions about one state in a single pass.",
+    "embed": "Give an encoder's embeddings of texts.",
     "eval": "Measure how far an export is from its float checkpoint.",
     "bench": "Measure what a token costs on a board.",
     "boards": "List the boards.",

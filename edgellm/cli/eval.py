@@ -14,6 +14,8 @@ from edgellm.model import Model
 from edgellm.quant.evaluation import CHUNK_TOKENS, evaluate, fresh_chunks, text_chunks
 from edgellm.quant.samples import SAMPLE_LENGTH, affordable_samples, sample_length
 from edgellm.quant.vocabulary import with_vocabulary
+from edgellm.session.embedding import embed, text_ids
+from edgellm.simulator.pooling import cosines
 
 
 @json_command("eval", "edgellm eval build/my-model --max-kl 0.06")
@@ -44,11 +46,15 @@ def command(
     """Measure how far the export DIR is from its float checkpoint.
 
     A text is cut into chunks of 512 tokens, or of the context if that is shorter, and the second
-    half of each is scored.
+    half of each is scored. For an encoder, each line is a text whose embeddings are compared.
     """
     if max_kl is not None and math.isnan(max_kl):
         raise InputError("--max-kl is not a number. Give a limit such as 0.05.")
     export = load_export(folder)
+    if export.graph.pooling:
+        if text is None or max_kl is not None:
+            raise InputError("An encoder is measured by cosines. Give --text, and no --max-kl.")
+        return _compare_embeddings(out, export, _checkpoint(export, model, out), text, chunks)
     graph, tokenizer = replace(export.stored_graph, prefix=()), export.tokenizer
     if text and tokenizer is None:
         raise InputError("The export has no tokenizer, so it cannot read a text. Leave out --text.")
@@ -97,6 +103,23 @@ def command(
             **result.as_dict(),
         )
     return result.as_dict() | ({"tensors": export.report["tensors"]} if tensors else {})
+
+
+def _compare_embeddings(
+    out: Output, export: Export, checkpoint: Model, text: Path, count: int | None
+) -> Result:
+    if not (lines := [line for line in read_text(text).splitlines() if line.strip()][:count]):
+        raise InputError(f"{text} is empty. Put one text on each line.")
+    sequences = [text_ids(export, line, truncate=True) for line in lines]
+    exact, real = embed(export, sequences), embed(checkpoint, sequences)
+    if exact.shape != real.shape:
+        raise InputError("The checkpoint has other sizes than the export. Pass the right --model.")
+    found = cosines(exact, real)
+    out.say(
+        f"The cosine with the float model's embedding is {found.mean():.4f} on average, and at "
+        f"least {found.min():.4f}, over {len(lines):,} lines."
+    )
+    return {"cosine": float(found.mean()), "least_cosine": float(found.min()), "texts": len(lines)}
 
 
 def _show_tensors(out: Output, export: Export) -> None:

@@ -8,6 +8,7 @@ from edgellm.graph import Graph
 from edgellm.graph.numerics import checksum
 from edgellm.model import Commands
 from edgellm.simulator import Simulator
+from edgellm.simulator.pooling import pool_exactly
 from edgellm.tokenizer.words import split_words
 
 GOLDEN_POSITIONS = 40  # past the first block of keys
@@ -34,13 +35,16 @@ def golden_checksums(graph: Graph, plan: Plan, commands: Commands | None = None)
     tokens = [(1 + 7919 * i) % graph.n_tokens for i in range(min(room, GOLDEN_POSITIONS))]
     if graph.causal:
         return {"tokens": tokens, "checksums": [checksum(row) for row in simulator.feed(tokens)]}
-    hidden = simulator.score([tokens], "set")[0].mantissas
-    return {"tokens": tokens, "hidden_checksums": [checksum(row) for row in hidden]}
+    hidden = simulator.hidden_rows(tokens)
+    golden = {"tokens": tokens, "hidden_checksums": [checksum(row) for row in hidden.mantissas]}
+    if graph.pooling:
+        golden["embedding_checksums"] = [checksum(pool_exactly(hidden, graph.pooling))]
+    return golden
 
 
 def golden_words(golden: dict[str, Any]) -> list[int]:
     """Those that depend on the weights, as the self-test reads them."""
-    keys = ("checksums", "hidden_checksums", "confidences")
+    keys = ("checksums", "hidden_checksums", "embedding_checksums", "confidences")
     return [word for key in keys for word in golden.get(key, ())]
 
 

@@ -13,6 +13,7 @@ _BASE_CODE_BYTES = 6656  # with the firmware's terminal and text commands
 _CODE_BYTES = {
     **dict.fromkeys(PATTERNS, 1024),
     **dict.fromkeys((Feature.SPLIT_O200K, Feature.SPLIT_TEKKEN), 1536),
+    Feature.WORD_PIECES: 1024,
     Feature.NFC: 2048,
     Feature.SQUEEZE: 512,
     Feature.ADDED: 1024,

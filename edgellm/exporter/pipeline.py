@@ -8,6 +8,7 @@ from edgellm.bundle import INCOMING, MANIFEST, WEIGHTS, Export, is_export, load_
 from edgellm.bundle.memory_plan import Plan
 from edgellm.bundle.options import Options, flag_of
 from edgellm.codegen.commands import commands_addon
+from edgellm.codegen.embedding import embedding_addon
 from edgellm.codegen.packages import check_packages
 from edgellm.codegen.schema import schema_addon
 from edgellm.codegen.steering import steering_addon
@@ -253,7 +254,9 @@ class _Job:
                 f"for {room:,}, so a long one can fail. Raise --context, or lower the schema's "
                 "maxLength and maxItems."
             )
-        if not graph.causal:
+        if graph.pooling:
+            self.progress.note("The model is an encoder, so use the export with `edgellm embed`.")
+        elif not graph.causal:
             self.progress.note("The model's attention is not causal, so the export only scores.")
         if (cpu := placement.request.board.cpu).kernels == "portable":
             self.progress.note(f"The {cpu.name} gets the portable kernels, which are not tuned.")
@@ -282,6 +285,10 @@ def _addons(
     addons: list[Addon] = []
     if origin.tokenizer and not options.host_tokenizer:
         addons.append(text_addon(options.name, origin.tokenizer, progress))
+    graph = origin.spec if isinstance(origin, Model) else origin.stored_graph
+    if graph.pooling:
+        own = None if options.host_tokenizer else origin.tokenizer
+        addons.append(embedding_addon(options.name, graph.pooling, own))
     if origin.commands:
         addons.append(commands_addon(options.name, origin.commands))
     if grammar:

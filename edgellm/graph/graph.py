@@ -13,6 +13,7 @@ from edgellm.graph.constants import Constant, Fixed, Matrix
 from edgellm.graph.formats import WeightFormat
 from edgellm.graph.numerics import Ints
 from edgellm.graph.ops import CacheReader, CacheType, Embed, Op, State, Store
+from edgellm.spec import PoolingSpec
 
 RealSource = Callable[[], NDArray[Any]]
 
@@ -40,6 +41,7 @@ class Graph:
     prefix: tuple[int, ...] = ()  # tokens that every sequence has already been fed
     prefix_opens_chat: bool = False  # the prefix is a system message in the chat template
     endless: bool = False  # every cache is a ring, so the context never fills
+    pooling: PoolingSpec | None = None  # the hidden rows of a text give an embedding
     reals: Mapping[str, RealSource] = field(default_factory=dict, repr=False)
     integers: Mapping[str, Fixed | Matrix] = field(default_factory=dict, repr=False)
 

@@ -17,6 +17,8 @@ _SMALL_FILES = [
     *("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "special_tokens_map.json"),
     *("added_tokens.json", "chat_template.json", "chat_template.jinja"),
     *("vocab.json", "merges.txt", "vocab.txt", "tekken.json", "adapter_config.json"),
+    *("modules.json", "*_Pooling/config.json", "sentence_bert_config.json"),
+    "config_sentence_transformers.json",
 ]
 
 

@@ -16,6 +16,7 @@ from edgellm.importers.harmless import skip_harmless
 from edgellm.importers.mapping import Stored, map_tensors
 from edgellm.importers.multimodal import left_out_warning, text_settings, text_tensors
 from edgellm.importers.names import with_usual_names, without_owner
+from edgellm.importers.pooling import with_pooling
 from edgellm.importers.settings import Settings
 from edgellm.importers.shards import stored_tensors
 from edgellm.model import StoredTensor
@@ -63,8 +64,9 @@ def read_huggingface(folder: Folder, adapters: Sequence[Adapter] = ()) -> Checkp
         harmless=_HARMLESS_TENSORS + family.harmless,
         other_names=family.other_names,
     )
+    spec, tensors, warnings = with_pooling(folder, spec, tensors)
     generation = _generation_settings(folder)
-    warnings = [left_out_warning(folder.source)] * left_out
+    warnings += [left_out_warning(folder.source)] * left_out
     for settings in (config, generation):
         if keys := [key for key in _STEERING_SETTINGS if settings.raw(key)]:
             warnings.append(unfollowed_warning(settings.file, keys))

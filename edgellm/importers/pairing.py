@@ -29,7 +29,7 @@ def paired_tokenizer(
             f"The model's embedding has no row for the added token {', '.join(beyond[:3]):.200}"
             f"{more}, so that is left out of the tokenizer."
         )
-    if chosen.close_token is not None:
+    if chosen.close_token is not None and not checkpoint.spec.pooling:
         warnings.append(
             f"The tokenizer ends every text with {chosen.spellings[chosen.close_token]!r:.40} "
             "(add_eos_token, or its post_processor). edgellm does not, so that a prompt stays open."

@@ -32,7 +32,8 @@ def lower(
     for index, layer in enumerate(spec.layers):
         owner = index if layer.weights_from is None else layer.weights_from
         build.scope = Scope(f"layers.{index}.", f"layers.{owner}.")
-        before, h = x, build.norm("mixer_norm", x, layer.norm)
+        first_norm = None if layer.norm_after else layer.norm
+        before, h = x, build.norm("mixer_norm", x, first_norm)
         if isinstance(layer.mixer, ConvSpec):
             x = _close(build, layer, x, _conv(build, layer.mixer, h), "mixer", "conv", "out")
         elif isinstance(layer.mixer, DeltaSpec):
@@ -41,7 +42,7 @@ def lower(
             h = AttentionLowering(build, layer.mixer, cache_type, rope_names).lower(h)
             x = _close(build, layer, x, h, "mixer", "attn", "out")
         h = _ffn(
-            build, layer.ffn, build.norm("ffn_norm", before if layer.parallel else x, layer.norm)
+            build, layer.ffn, build.norm("ffn_norm", before if layer.parallel else x, first_norm)
         )
         x = _close(build, layer, x, h, "ffn", "ffn", "down")
         if layer.side:
@@ -78,6 +79,7 @@ def lower(
         n_tokens=logits.width if encoder else model.n_tokens,
         max_context=spec.max_context,
         stop_tokens=tuple(sorted(set(model.stop_tokens))),
+        pooling=spec.pooling,
         reals=build.reals,
     )
 
@@ -100,7 +102,8 @@ def _close(
     """The end of either half of a layer. The residual scale folds into its last weights."""
     h = build.linear(block, projection, h, 1 if layer.post_norm else layer.residual_scale)
     h = build.norm(f"{half}_post_norm", h, layer.post_norm, scale=layer.residual_scale)
-    return build.emit(ops.Add, f"{half}_residual", x.width, a=x, b=h)
+    x = build.emit(ops.Add, f"{half}_residual", x.width, a=x, b=h)
+    return build.norm(f"{half}_norm", x, layer.norm) if layer.norm_after else x
 
 
 def _with_positions(build: Builder, x: View) -> View:

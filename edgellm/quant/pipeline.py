@@ -90,7 +90,7 @@ def quantise(
     weight_bytes: Sizer = constants.weight_bytes,
 ) -> Quantised:
     """`weight_bytes` gives the size of some constants as the target stores them."""
-    if model.spec.encoder:
+    if model.spec.encoder or model.spec.pooling:
         options = _for_an_encoder(options, progress)
     reference = shape_graph(model, options)
     _check(model, options, weight_bytes(reference.constants))
@@ -130,9 +130,9 @@ def quantise(
 def _for_an_encoder(options: Options, progress: Progress) -> Options:
     """The other efforts learn from text that the model writes, and an encoder writes none."""
     if options.calibration is not None:
-        raise InputError("A trained encoder is rounded as it is. Leave out --calibration.")
+        raise InputError("An encoder is rounded as it is. Leave out --calibration.")
     if "effort" in options.stated and options.effort != "quick":
-        progress.note("A trained encoder is rounded to the nearest values at every --effort.")
+        progress.note("An encoder is rounded to the nearest values at every --effort.")
     return replace(options, effort="quick")
 
 

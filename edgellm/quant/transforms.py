@@ -103,6 +103,7 @@ def rotate_residual(model: Model, seed: int, keep_hidden: bool) -> Transform | S
     kind, spec = RESIDUAL_ROTATION, model.spec
     if reason := _residual_obstacle(spec, keep_hidden):
         return Skipped(kind, reason)
+    assert spec.final_norm  # without one, the last layer has norm_after
     rotation = Basis(rotation=_orthogonal(spec.dim, [seed, 0]))
     outputs: dict[str, Basis] = {}
     inputs, vectors = dict.fromkeys(("embed.weight", "position_embed.weight"), rotation), {}
@@ -121,12 +122,14 @@ def rotate_residual(model: Model, seed: int, keep_hidden: bool) -> Transform | S
 
 
 def _residual_obstacle(spec: ModelSpec, keep_hidden: bool) -> str | None:
-    norms = [spec.final_norm, *(layer.norm for layer in spec.layers)]
+    norms = filter(None, [spec.final_norm, *(layer.norm for layer in spec.layers)])
     if keep_hidden:
         return "scoring returns the hidden rows, which it would rotate"
     if spec.tied_head:
         return "the tied head would have to be stored apart from the embedding"
-    if spec.embed_norm or any(layer.post_norm or layer.side for layer in spec.layers):
+    if spec.embed_norm or any(
+        layer.post_norm or layer.side or layer.norm_after for layer in spec.layers
+    ):
         return "a norm scales each channel on its way into the stream"
     if any(norm.kind != "rms" or norm.bias for norm in norms):
         return "the norms subtract a mean or add a bias"
@@ -211,7 +214,7 @@ def _used_alike(spec: ModelSpec, index: int) -> bool:
         mixer = layer.mixer
         if isinstance(mixer, AttentionSpec):
             mixer = replace(mixer, rope=None, window=None, mask_size=None, scale=None)
-        return mixer, layer.ffn, layer.norm
+        return mixer, layer.ffn, layer.norm, layer.norm_after
 
     borrowers = [layer for layer in spec.layers if layer.weights_from == index]
     return all(wiring(layer) == wiring(spec.layers[index]) for layer in borrowers)
@@ -220,6 +223,8 @@ def _used_alike(spec: ModelSpec, index: int) -> bool:
 def _stream_norms(model: Model) -> Iterator[tuple[str, NormSpec, list[str]]]:
     """The layers' norms of the residual stream, each with the projections that read it."""
     for index, layer in _own_layers(model.spec):
+        if layer.norm_after:  # the stream itself reads them
+            continue
         mixer, prefix = layer.mixer, f"layers.{index}."
         names = ["q_down", "kv_down", "k", "v", "gate", "index_k", "index_weights"]
         if not (isinstance(mixer, AttentionSpec) and mixer.latent and mixer.latent.q_rank):

@@ -22,7 +22,8 @@ def shape_graph(model: Model, options: Options) -> Graph:
 def typed_graph(model: Model, options: Options, types: Mapping[str, WeightType]) -> Graph:
     def usual(name: str) -> WeightType:
         """An encoder's size is mostly its embedding, so the rest can afford the widest type."""
-        is_cheap = model.spec.encoder and name != "embed.weight" and "weights" not in options.stated
+        is_encoder = model.spec.encoder or model.spec.pooling
+        is_cheap = is_encoder and name != "embed.weight" and "weights" not in options.stated
         return WIDEST.name if is_cheap else options.weights
 
     return lower(model, lambda name: types.get(name) or usual(name), options.kv)

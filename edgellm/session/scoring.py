@@ -48,6 +48,10 @@ def score(
         raise InputError("Scoring takes text, but the export has no tokenizer. Export it with one.")
     if mask == "causal" and not export.graph.causal:
         raise InputError("This model's attention is not causal. Use --mask set.")
+    if choices and export.graph.pooling:
+        raise InputError(
+            "An encoder predicts no tokens, so it ranks no choices. Use its embeddings."
+        )
     if not questions:
         raise InputError("There is nothing to score. Give at least one --question.")
     context = tuple(tokenizer.encode(state))

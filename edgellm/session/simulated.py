@@ -175,6 +175,10 @@ class FloatSession(_OnHost):
     """The checkpoint in float32. It samples as a device would from the same logits."""
 
     def __init__(self, graph: Graph) -> None:
+        if graph.pooling:
+            raise InputError(
+                "This model is an encoder, so it cannot generate. Use `edgellm embed`."
+            )
         if not graph.causal:
             raise InputError(
                 "This model's attention is not causal, so it cannot generate. Export it, and use "

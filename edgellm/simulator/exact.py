@@ -177,6 +177,11 @@ class Simulator:
         hidden = _concatenate(kept_rows)
         return hidden, self._head(hidden)
 
+    def hidden_rows(self, tokens: Tokens) -> Block:
+        """Those of `score` for one part under the set mask, without running the head."""
+        ((rows, _),) = packed_passes(self.graph, [tokens], "set")
+        return self._pass(rows, {}).run(0, len(self.graph.body))
+
     def _pass(self, rows: Rows, state: dict[str, Any]) -> ExactPass:
         return ExactPass(self.graph, rows, state, self._engine)
 
@@ -185,7 +190,7 @@ class Simulator:
         if not self.graph.causal:
             raise InputError(
                 "This model's attention is not causal, so it cannot take tokens one after "
-                "another. Use packed scoring."
+                f"another. Use {'`edgellm embed`' if self.graph.pooling else 'packed scoring'}."
             )
         ids = self.graph.check_tokens(tokens)
         if self.position + len(ids) > self.context and not self.graph.endless:

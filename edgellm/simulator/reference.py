@@ -66,3 +66,9 @@ class FloatRun:
             hidden.append(work.run(0, split)[0, kept])
             logits.append(work.run(split, len(self.graph.ops))[0, kept])
         return np.concatenate(hidden), np.concatenate(logits)
+
+    def hidden_rows(self, tokens: Sequence[int]) -> Floats:
+        """Those of `score` for one part under the set mask, without running the head."""
+        ((rows, _),) = packed_passes(self.graph, [tokens], "set")
+        work = FloatPass(self.graph, replace(rows, tokens=rows.tokens[None]), {}, self.real)
+        return work.run(0, len(self.graph.body))[0]

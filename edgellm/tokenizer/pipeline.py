@@ -45,6 +45,7 @@ class Feature(IntFlag):
     SPLIT_QWEN35 = auto()
     SPLIT_O200K = auto()
     SPLIT_TEKKEN = auto()
+    WORD_PIECES = auto()
 
 
 PATTERNS = {
@@ -73,6 +74,8 @@ def refuse(what: str) -> NoReturn:
 def recognise(description: Description) -> Feature:
     """The features that the model's options, the normalizer and the pre-tokenizer call for."""
     model = description["model"]
+    if model["type"] == "WordPiece":
+        return _word_pieces(description)
     if model["type"] != "BPE":
         refuse(f"the {model['type']} model")
     for option in ("dropout", "continuing_subword_prefix", "end_of_word_suffix"):
@@ -89,6 +92,21 @@ def recognise(description: Description) -> Feature:
     for step in remaining:
         features |= _pre_tokenizer(step, features, alone=len(remaining) == 1)
     return features
+
+
+def _word_pieces(description: Description) -> Feature:
+    stages = {"normalizer": "BertNormalizer", "pre_tokenizer": "BertPreTokenizer"}
+    for stage, wanted in stages.items():
+        if [step["type"] for step in steps(description[stage])] != [wanted]:
+            refuse(f"the WordPiece model without {wanted} as its only {stage}")
+    model = description["model"]
+    if model["unk_token"] not in model["vocab"]:
+        refuse(f"the unk_token {model['unk_token']!r}, which its vocabulary lacks")
+    if model["continuing_subword_prefix"] != "##" or model["max_input_chars_per_word"] > 1000:
+        refuse("the WordPiece model with another prefix than ##, or words of over 1,000 characters")
+    if any(t["normalized"] and not t["special"] for t in description["added_tokens"]):
+        refuse("a normalized added token with the WordPiece model")
+    return Feature.WORD_PIECES
 
 
 def _normalizer(remaining: list[Step]) -> Feature:

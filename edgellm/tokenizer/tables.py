@@ -13,6 +13,7 @@ from edgellm.tokenizer.host import Tokenizer, build_backend
 from edgellm.tokenizer.merges import forming_merges
 from edgellm.tokenizer.pipeline import PATTERNS, SINGLE_DIGITS, Feature, recognise, refuse
 from edgellm.tokenizer.unicode import cased_ranges, class_ranges, normal_form
+from edgellm.tokenizer.word_pieces import character_tables
 
 _NONE = 0xFFFFFFFF
 _SCALARS = struct.Struct("<6I")
@@ -45,8 +46,11 @@ def table_info(tables: bytes) -> TableInfo:
 def compile_tokenizer(tokenizer: Tokenizer, chat: Chat | None = None) -> bytes:
     """Position-independent little-endian tables, to be placed on a multiple of four bytes."""
     compiler = _Compiler(tokenizer)
-    compiler.add_vocabulary()
-    compiler.add_fallback()
+    if Feature.WORD_PIECES in compiler.features:
+        compiler.add_word_pieces()
+    else:
+        compiler.add_vocabulary()
+        compiler.add_fallback()
     compiler.add_added_tokens()
     compiler.add_unicode()
     if chat:
@@ -90,6 +94,25 @@ class _Compiler:
                 refuse("the BPE option ignore_merges without a token for every byte")
             self.features |= Feature.WHOLE_WORDS
 
+    def add_word_pieces(self) -> None:
+        """It must come first, since the strings that it adds follow the tokens' own."""
+        tokens = []
+        for spelling, token in self.model["vocab"].items():
+            text = (spelling[2:] if spelling.startswith("##") else f" {spelling}").encode()
+            if text and " " not in spelling and token not in self.tokenizer.control_tokens:
+                self.reachable[text] = token if self.strings[token] == text else self._add(text)
+                tokens += [token] * (self.reachable[text] != token)
+        (normalizer,) = steps(self.description["normalizer"])
+        tables = character_tables(**{k: v for k, v in normalizer.items() if k != "type"})
+        self.unknown_token = self.model["vocab"][self.model["unk_token"]]
+        self.columns |= {
+            "sorted": [self.reachable[text] for text in sorted(self.reachable)],
+            "splits": tokens,
+            "classes": tables.classes,
+            "decomposed": list(map(ord, tables.replacements)),
+            "decompositions": [self._add(text.encode()) for text in tables.replacements.values()],
+        }
+
     def add_fallback(self) -> None:
         """What becomes of a symbol that is no token."""
         if not (lacking := self._lacking_bytes()):
@@ -117,9 +140,9 @@ class _Compiler:
 
     def add_added_tokens(self) -> None:
         patterns: dict[str, list[tuple[bytes, int]]] = {"raw_added": [], "added": []}
-        empty = self.model | {"vocab": {}, "merges": []}
+        empty = {"type": "BPE", "vocab": {}, "merges": []}
         normalizer = build_backend(self.description | {"model": empty}).normalizer
-        for token in self.description["added_tokens"]:
+        for token in (each for each in self.description["added_tokens"] if not each["special"]):
             content = token["content"]
             for option in ("single_word", "lstrip", "rstrip"):
                 if token[option]:
@@ -178,6 +201,9 @@ class _Compiler:
             refuse(f"a token of {longest:,} bytes")
         step = max(longest, _MIN_STEP_BYTES)
         window = -(-(step + 4 + _WINDOW_TOKENS * longest) // 16) * 16
+        if Feature.WORD_PIECES in self.features:  # the window holds a space and a whole word
+            step = self.model["max_input_chars_per_word"]
+            window = -(-(1 + 4 * step) // 16) * 16
         start = self.tokenizer.start_token
         header = _SCALARS.pack(
             self.features,

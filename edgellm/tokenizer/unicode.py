@@ -12,8 +12,8 @@ from itertools import chain, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-_END = 0x110000
-_SYLLABLES = range(0xAC00, 0xD7A4)  # Hangul, which the C code composes by arithmetic
+END = 0x110000
+SYLLABLES = range(0xAC00, 0xD7A4)  # Hangul, which the C code composes by arithmetic
 _JOINING_JAMO = (*range(0x1161, 0x1176), *range(0x11A8, 0x11C3))
 _LOWEST_MARK, _HIGHEST_MARK = "\u0334", "\u0345"  # of combining classes 1 and 240
 
@@ -54,7 +54,7 @@ def class_ranges(*, newlines: bool, digits: bool, marks: bool = False) -> list[i
         classes[[ord("\r"), ord("\n")]] = CharacterClass.NEWLINE
     if digits:
         classes[_digits()] = CharacterClass.DIGIT
-    return _ranges(classes, 3)
+    return ranges(classes, 3)
 
 
 def cased_ranges() -> list[int]:
@@ -64,7 +64,7 @@ def cased_ranges() -> list[int]:
     classes[_matching(r"[\p{Lu}\p{Lt}]")] = CharacterClass.UPPER
     classes[_matching(r"\p{Ll}")] = CharacterClass.LOWER
     classes[_matching(r"\p{M}")] = CharacterClass.MARK
-    return _ranges(classes, 4)
+    return ranges(classes, 4)
 
 
 @cache
@@ -72,7 +72,7 @@ def normal_form() -> NormalForm:
     from tokenizers.normalizers import NFC, NFD
 
     compose, decompose = NFC().normalize_str, NFD().normalize_str
-    characters = [c for c in _assigned() if c >= "\x80" and ord(c) not in _SYLLABLES]
+    characters = [c for c in assigned() if c >= "\x80" and ord(c) not in SYLLABLES]
     parts = dict(zip(characters, decompose("\0".join(characters)).split("\0"), strict=True))
     decompositions = {whole: text for whole, text in parts.items() if text != whole}
     compositions = sorted(
@@ -80,7 +80,7 @@ def normal_form() -> NormalForm:
         for whole, text in decompositions.items()
         if compose(text) == whole
     )
-    marks = np.zeros(_END, np.uint32)
+    marks = np.zeros(END, np.uint32)
     marks[[*_JOINING_JAMO, *(second for _, second, _ in compositions)]] = 1
 
     # The highest mark moves behind the lowest unless a base stands between them.
@@ -91,11 +91,11 @@ def normal_form() -> NormalForm:
     marks[ord(ordered[0])] = 2
     for before, mark in pairwise(ordered):
         marks[ord(mark)] = marks[ord(before)] + (decompose(mark + before) != mark + before)
-    return NormalForm(_ranges(marks, 8), decompositions, compositions)
+    return NormalForm(ranges(marks, 8), decompositions, compositions)
 
 
 @cache
-def _assigned() -> str:
+def assigned() -> str:
     """Every character of the planes that hold more than private use."""
     return "".join(map(chr, chain(range(0xD800), range(0xF900, 0x40000), range(0xE0000, 0xE1000))))
 
@@ -106,14 +106,14 @@ def _matching(pattern: str) -> NDArray[np.int64]:
     from tokenizers import Regex
     from tokenizers.pre_tokenizers import Split
 
-    runs = Split(Regex(f"{pattern}+"), "removed", invert=True).pre_tokenize_str(_assigned())
+    runs = Split(Regex(f"{pattern}+"), "removed", invert=True).pre_tokenize_str(assigned())
     return np.array([ord(character) for run, _ in runs for character in run])
 
 
 @cache
 def _regex_classes() -> NDArray[np.uint32]:
-    classes = np.zeros(_END + 1, np.uint32)
-    classes[_END] = CharacterClass.END
+    classes = np.zeros(END + 1, np.uint32)
+    classes[END] = CharacterClass.END
     classes[_matching(r"\p{L}")] = CharacterClass.LETTER
     classes[_matching(r"\p{N}")] = CharacterClass.NUMBER
     classes[_matching(r"\s")] = CharacterClass.SPACE
@@ -125,10 +125,10 @@ def _digits() -> list[int]:
     from tokenizers.pre_tokenizers import Digits
 
     # Runs of digits alternate with the rest, which comes first.
-    runs = Digits(individual_digits=False).pre_tokenize_str(_assigned())[1::2]
+    runs = Digits(individual_digits=False).pre_tokenize_str(assigned())[1::2]
     return [ord(digit) for run, _ in runs for digit in run]
 
 
-def _ranges(values: NDArray[np.uint32], bits: int) -> list[int]:
+def ranges(values: NDArray[np.uint32], bits: int) -> list[int]:
     starts = np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1])
     return (starts << bits | values[starts]).tolist()

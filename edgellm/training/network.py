@@ -117,6 +117,7 @@ class Network(nn.Module):
 
     def _norm(self, name: str, x: Tensor) -> Tensor:
         weight = self.weights[f"{name}.weight"]
+        assert self.spec.final_norm
         return functional.layer_norm(x, weight.shape, weight, eps=self.spec.final_norm.eps)
 
     def _drop(self, x: Tensor) -> Tensor:

@@ -16,7 +16,8 @@ SWITCHES = [(name, field) for name, oracle in ORACLES.items() for field in oracl
 
 
 def test_every_family_has_an_oracle():
-    assert {oracle.model_type for oracle in ORACLES.values()} == set(FAMILIES)
+    """BERT gives no logits, so test_bert.py has its own."""
+    assert {oracle.model_type for oracle in ORACLES.values()} | {"bert"} == set(FAMILIES)
 
 
 @pytest.mark.parametrize("name", ORACLES)

@@ -64,9 +64,11 @@ class _Pass:
             self.index, before = index, xs
             for half, block, part in (("mixer", mixer, layer.mixer), ("ffn", self.ffn, layer.ffn)):
                 inputs = before if layer.parallel else xs
-                hs = block(part, [self.norm(f"{half}_norm", layer.norm, x) for x in inputs])
+                early, late = (None, layer.norm) if layer.norm_after else (layer.norm, None)
+                hs = block(part, [self.norm(f"{half}_norm", early, x) for x in inputs])
                 hs = [self.norm(f"{half}_post_norm", layer.post_norm, h) for h in hs]
                 xs = [x + layer.residual_scale * h for x, h in zip(xs, hs, strict=True)]
+                xs = [self.norm(f"{half}_norm", late, x) for x in xs]
             if layer.side:
                 xs = [xs[i] + self.side(layer.side, xs[i], first[i], i) for i in self.rows]
             if layer.scaled_output:

@@ -128,6 +128,18 @@ def _kinds():
     }
 
 
+@cache
+def word_pieces(lowercase=True, strip_accents=None):
+    backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(unk_token="[UNK]"))
+    backend.normalizer = normalizers.BertNormalizer(True, True, strip_accents, lowercase)
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.BertPreTokenizer(), decoders.WordPiece()
+    trainer = tokenizers.trainers.WordPieceTrainer(
+        vocab_size=600, special_tokens=["[UNK]", "[CLS]", "[SEP]"], show_progress=False
+    )
+    backend.train_from_iterator([*awkward_texts(0, 500), "Café, 한국어. ΣΑΣ İ"], trainer)
+    return Tokenizer(json.loads(backend.to_str()), start_token=1, close_token=2)
+
+
 LEARNED = [*_kinds(), "spm", "spm_squeezed", "spm_user_defined"]
 PUBLISHED = ["tok512", "HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"]
 _SENTENCEPIECE = {

@@ -32,6 +32,7 @@ from tests.support.text import (
     described,
     split_then_bytes,
     tokenizer_named,
+    word_pieces,
 )
 from tools.fuzz.text import ERROR_FULL, ERROR_TEXT, awkward_texts
 
@@ -116,6 +117,21 @@ def test_characters_of_every_plane_are_classed_as_the_library_does(name):
     points += rng.sample(range(0x20000, 0x110000), 1000)
     text = "".join(f"{chr(p)}'s {chr(p)}1" for p in points)
     assert not differing(*pair(name), [text])
+
+
+@pytest.mark.parametrize(
+    ("lowercase", "strip_accents"), [(True, None), (False, None), (True, False)]
+)
+def test_word_pieces_equal_the_librarys(lowercase, strip_accents):
+    host, rng = word_pieces(lowercase, strip_accents), random.Random(2)
+    points = [*range(0x3400), *rng.sample(range(0xE000, 0x20000), 4000)]
+    points += [*rng.sample(range(0x20000, 0x110000), 1000), *range(0xAC00, 0xAD00)]
+    every = " ".join(f"a{chr(p)}s" for p in points)
+    texts = [*awkward_texts(1, 500), every, "Café, 한국어. ΣΑΣ İ", "a" * 100, "é" * 101, "[CLS]"]
+    device = CTokenizer(host)
+    assert differing(host, device, texts) == []
+    assert device.encode("aaaa" * 9 + "\U0001f9ff", start=False, capacity=1) == [0]
+    assert differing(word_pieces(not lowercase), device, texts[:50])
 
 
 def test_nfc_equals_the_library_on_everything_that_decomposes_or_combines():

@@ -9,6 +9,7 @@
 
 #include "el_bpe.h"
 #include "el_text_split.h"
+#include "el_word_pieces.h"
 
 EL_BEGIN_COMPACT
 
@@ -105,6 +106,13 @@ static void el_encode_words(el_encoder *encoder, uint32_t cursor, int opens)
     el_bpe *bpe = &encoder->bpe;
     uint32_t word_end = cursor;
     int prefix = EL_TEXT_HAS(EL_TEXT_PREFIX) && (opens || !EL_TEXT_HAS(EL_TEXT_PREFIX_FIRST));
+    if (EL_TEXT_HAS(EL_TEXT_WORD_PIECES)) {
+        while (cursor < scanner->stop && bpe->error == EDGELLM_OK) {
+            el_pieces_add(bpe, el_read(scanner, &cursor));
+        }
+        el_pieces_end_word(bpe);
+        return;
+    }
     while (cursor < scanner->stop && bpe->error == EDGELLM_OK) {
         uint32_t character;
         if (splits && cursor == word_end) {

@@ -14,7 +14,7 @@ EL_BEGIN_COMPACT
 
 enum {
     EL_TEXT_BYTE_LEVEL = 1 << 0,     /* merging starts from bytes, not from characters */
-    EL_TEXT_SPLIT_GPT2 = 1 << 1,     /* the patterns of el_text_split.h, with the last three */
+    EL_TEXT_SPLIT_GPT2 = 1 << 1,     /* the patterns of el_text_split.h, with three more below */
     EL_TEXT_SPLIT_LLAMA3 = 1 << 2,
     EL_TEXT_SPLIT_QWEN = 1 << 3,
     EL_TEXT_SPLIT_SPACES = 1 << 4,   /* each space begins a word */
@@ -33,7 +33,8 @@ enum {
     EL_TEXT_CHAT = 1 << 17,
     EL_TEXT_SPLIT_QWEN35 = 1 << 18,
     EL_TEXT_SPLIT_O200K = 1 << 19,
-    EL_TEXT_SPLIT_TEKKEN = 1 << 20
+    EL_TEXT_SPLIT_TEKKEN = 1 << 20,
+    EL_TEXT_WORD_PIECES = 1 << 21    /* el_word_pieces.h takes the place of splitting and merging */
 };
 
 #define EL_TEXT_HAS(features) (((EL_TEXT_FEATURES) & (features)) != 0)
