@@ -53,6 +53,7 @@ class Settings(TypedDict, total=False):
     chunk: int
     steering: bool
     portable: bool
+    updatable: bool
     reserve_ram_bytes: int
     reserve_flash_bytes: int
     cores: int
@@ -74,6 +75,7 @@ class Loading(TypedDict, total=False):
     gdb: str
     unlock: bool
     safe_clock: bool
+    weights_only: bool
     ssh: str
     uart: str
     threads: int

@@ -118,10 +118,28 @@ def test_a_pages_commands_run_in_order_and_its_c_compiles(name, earlier_export, 
             subprocess.run([*compiler, "-xc", "-"], input=source, text=True, check=True)
 
 
-def test_the_guide_to_your_own_commands_runs_on_its_own_examples(tmp_path, monkeypatch, capsys):
+def test_the_guide_to_your_own_commands_runs_on_its_own_examples(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
     tool("qemu-system-arm")
     monkeypatch.chdir(tmp_path)
     schema, examples = blocks(page := DOCS / "own-commands.md", "json")
+    for name, text in {
+        "schema.json": schema,
+        "train.jsonl": examples,
+        "test.jsonl": examples,
+    }.items():
+        Path(name).write_text(text)
+    shorter = {"train": ["--steps=2", "--teacher=none"], "flash": ["--quick", "--positions=2"]}
+    for words in commands(shell_text(page)):
+        assert needs_hardware(words) or run_command([*words[1:], *shorter.get(words[1], [])]) == 0
+    compiler = [tool("gcc"), *STRICT, "-fsyntax-only", "-Ibuild/cafe/include", "-xc", "-"]
+    subprocess.run(compiler, input=blocks(page, "c")[0], text=True, check=True)
+
+
+def test_the_guide_to_training_a_decoder_runs_on_its_own_examples(tmp_path, monkeypatch, capsys):
+    tool("qemu-system-arm")
+    monkeypatch.chdir(tmp_path)
+    schema, examples = blocks(page := DOCS / "decoder-commands.md", "json")
     Path("schema.json").write_text(schema)
     for split in ("train", "dev", "test"):
         Path(f"{split}.jsonl").write_text(examples)

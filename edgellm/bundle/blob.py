@@ -13,17 +13,19 @@ from edgellm.errors import InputError
 from edgellm.targets.kernels.layout import Bytes
 
 VERSION = 1
+UPDATABLE_VERSION = 2  # its CRC also covers the digest, which no firmware knows in advance
 # Magic, version, size, the CRC-32 of all that follows this header, and 16 bytes of its SHA-256.
 HEADER = struct.Struct("<4sIII16s")
 _MAGIC = b"ELLM"
-_OPENING = _MAGIC + VERSION.to_bytes(4, "little")
+_OPENINGS = [_MAGIC + version.to_bytes(4, "little") for version in (VERSION, UPDATABLE_VERSION)]
 
 
-def seal(blob: Bytes) -> None:
+def seal(blob: Bytes, version: int = VERSION) -> None:
     """Writes the header, once everything else is in place."""
     payload = blob[HEADER.size :].data
     digest = hashlib.sha256(payload).digest()[:16]
-    header = HEADER.pack(_MAGIC, VERSION, len(blob), zlib.crc32(payload), digest)
+    crc = zlib.crc32(payload, zlib.crc32(digest) if version == UPDATABLE_VERSION else 0)
+    header = HEADER.pack(_MAGIC, version, len(blob), crc, digest)
     blob[: HEADER.size] = np.frombuffer(header, np.uint8)
 
 
@@ -36,17 +38,23 @@ def identity(blob: Bytes) -> dict[str, int | str]:
 def read(path: Path, expected: Mapping[str, int | str]) -> Bytes:
     with _reading(path):
         blob = np.fromfile(path, np.uint8)
-    _compare(path, expected, blob[: HEADER.size], len(blob), zlib.crc32(blob[HEADER.size :].data))
+    header, payload = blob[: HEADER.size], blob[HEADER.size :].data
+    _compare(path, expected, header, len(blob), zlib.crc32(payload, _crc_of_header(header)))
     return blob
 
 
 def check(path: Path, expected: Mapping[str, int | str]) -> None:
     """What `read` checks, a piece at a time."""
     with _reading(path), path.open("rb") as file:
-        header, crc = np.frombuffer(file.read(HEADER.size), np.uint8), 0
+        header = np.frombuffer(file.read(HEADER.size), np.uint8)
+        crc = _crc_of_header(header)
         while piece := file.read(1 << 20):
             crc = zlib.crc32(piece, crc)
         _compare(path, expected, header, file.tell(), crc)
+
+
+def _crc_of_header(header: Bytes) -> int:
+    return zlib.crc32(header[16:].tobytes()) if header[:8].tobytes() == _OPENINGS[1] else 0
 
 
 @contextmanager
@@ -62,7 +70,7 @@ def _compare(
 ) -> None:
     if size_bytes != expected["size_bytes"]:
         problem = f"has {size_bytes:,} bytes, not {expected['size_bytes']:,}"
-    elif header[: len(_OPENING)].tobytes() != _OPENING or identity(header) != expected:
+    elif header[:8].tobytes() not in _OPENINGS or identity(header) != expected:
         problem = "has a damaged header or belongs to another export"
     elif crc != expected["crc32"]:
         problem = "holds damaged weights: their checksum is wrong"

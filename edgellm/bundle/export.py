@@ -43,6 +43,7 @@ TOKENIZER_OVERRIDES = tuple(
 TOKENIZER_ADDON, RESIDUAL_ROTATION = "tokenizer", "residual rotation"
 COMMANDS_ADDON = "commands"
 STEERING_ADDON = "steering"
+RELEASE_ADDON = "release"
 
 
 def json_digest(value: Any) -> str:
@@ -87,6 +88,11 @@ class Export:
     def steers(self) -> bool:
         """Whether the library can rewind, and take masks, biases and penalties."""
         return STEERING_ADDON in self.manifest["addons"]
+
+    @property
+    def layout_id(self) -> str | None:
+        """Of an updatable export. Firmware takes the weights of any export that has its own."""
+        return self.manifest.get("layout_id")
 
     @property
     def report(self) -> dict[str, Any]:

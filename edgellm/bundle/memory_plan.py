@@ -40,6 +40,7 @@ class Plan:
     stack_bytes: int  # an upper bound for any call into the library
     hot_code_bytes: int = 0  # an upper bound for the inner loops, if they are copied to RAM
     snapshots: int = 0  # how many the firmware has room for
+    weights_offset: int | None = None  # in their region, if they begin a sector for updates
     # For decoding on a Cortex-M with its tuned kernels; planner/speed.py has the method.
     estimated_instructions_per_token: int | None = None
     estimated_tokens_per_s: float | None = None

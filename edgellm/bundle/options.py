@@ -132,6 +132,7 @@ class Options:
     endless: bool = _kept(False, "--endless", _switch)
     steering: bool | None = _kept(None, "--steering", _switch)  # None: on a Linux board
     portable: bool = _kept(False, "--portable", _switch)
+    updatable: bool = _kept(False, "--updatable", _switch)
     reserve_ram_bytes: int = _kept(0, "--reserve-ram", _whole(0))
     reserve_flash_bytes: int = _kept(0, "--reserve-flash", _whole(0))
     cores: int | None = _kept(None, "--cores", _whole(1))  # None: all that the firmware can use

@@ -26,7 +26,7 @@ COMMANDS = {
     "chat": "Talk with an export, in the simulator or on a device.",
     "score": "Score several questions about one state in a single pass.",
     "embed": "Give an encoder's embeddings of texts.",
-    "eval": "Measure how far an export is from its float checkpoint.",
+    "eval": "Score an export on examples, or against its float checkpoint.",
     "bench": "Measure what a token costs on a board.",
     "boards": "List the boards.",
     "doctor": "Check compilers, emulators, probes, ports and permissions.",

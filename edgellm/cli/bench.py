@@ -8,6 +8,7 @@ import click
 from edgellm.bundle import load_export
 from edgellm.cli import devices
 from edgellm.cli.common import PATH, Output, Result, board_option, json_command, port_option
+from edgellm.cli.sentence_bench import bench_sentence
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device.launch import timing_emulator
 from edgellm.device.loaders import FlashOptions
@@ -69,6 +70,8 @@ def command(
                 progress=out,
             )
             device = stack.enter_context(starting)
+        if export.commands:
+            return bench_sentence(out, export, device, positions, profile)
         result = bench(export, device, count, profile, out)
         if not (port or result.cycles) and (follows := timing_emulator(export.board)):
             out.note(f"The cycle model follows a second run, in {follows}.")

@@ -1,11 +1,14 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from edgellm.bundle import Export, load_export
 from edgellm.cli.common import FILE, PATH, Output, Result, json_command
+from edgellm.cli.grades import evaluate_examples
+from edgellm.cli.targets import target_options
 from edgellm.errors import InputError, QualityError
 from edgellm.files.textfiles import read_text
 from edgellm.importers import load_weights
@@ -33,6 +36,14 @@ from edgellm.simulator.pooling import cosines
 @click.option("--model", help="The float checkpoint, if it is not where the export found it.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Of the fresh samples.")
 @click.option("--tensors", is_flag=True, help="Also list each matrix's type, size and error.")
+@click.option("--examples", type=FILE, help="Score the answers to this JSONL file of examples.")
+@click.option(
+    "--min-accuracy",
+    type=click.FloatRange(0, 1),
+    metavar="X",
+    help="With --examples: exit with code 7 below this share.",
+)
+@target_options
 def command(
     out: Output,
     folder: Path,
@@ -42,8 +53,11 @@ def command(
     model: str | None,
     seed: int,
     tensors: bool,
+    examples: Path | None,
+    min_accuracy: float | None,
+    **target: Any,
 ) -> Result:
-    """Measure how far the export DIR is from its float checkpoint.
+    """Measure how far the export DIR is from its float checkpoint, or score its answers.
 
     A text is cut into chunks of 512 tokens, or of the context if that is shorter, and the second
     half of each is scored. For an encoder, each line is a text whose embeddings are compared.
@@ -51,6 +65,18 @@ def command(
     if max_kl is not None and math.isnan(max_kl):
         raise InputError("--max-kl is not a number. Give a limit such as 0.05.")
     export = load_export(folder)
+    if examples:
+        if text or chunks or model or tensors or max_kl is not None:
+            raise InputError(
+                "--examples scores answers. Leave out --text, --chunks, --model, --tensors and "
+                "--max-kl."
+            )
+        return evaluate_examples(out, export, examples, min_accuracy, **target)
+    if export.commands or min_accuracy is not None or any(target.values()):
+        raise InputError(
+            "A trained encoder, --min-accuracy, --board and --port each need --examples. Give a "
+            "JSONL file of sentences with their answers."
+        )
     if export.graph.pooling:
         if text is None or max_kl is not None:
             raise InputError("An encoder is measured by cosines. Give --text, and no --max-kl.")

@@ -47,6 +47,7 @@ from edgellm.verifier.flasher import flash
 @click.option(
     "--safe-clock", is_flag=True, help="Leave the PLL off, for a board that stays silent."
 )
+@click.option("--weights-only", is_flag=True, help="Keep the updatable firmware that runs.")
 @click.option("--save", type=PATH, metavar="DIR", help="Only write the images, to this folder.")
 @click.option("--dry-run", is_flag=True, help="Print the steps, and do none of them.")
 def command(
@@ -74,6 +75,8 @@ def command(
         route = route_to(export, target, chosen)
         if save and (dry_run or chosen.port or chosen.emulate or chosen.emulator):
             raise InputError("--save only writes files. Leave out --dry-run, --port and --emulate.")
+        if save and chosen.weights_only:
+            raise InputError("The export's weights.bin is that image already. Leave out --save.")
         if save and (flags := chosen.deploy_flags()):
             raise InputError(f"--save only writes files. Leave out {flags[0]}.")
         count = count_positions(export, positions, QUICK_POSITIONS if quick else None)

@@ -70,6 +70,7 @@ _SHARED = (
     click.option("--chunk", type=int, help="Tokens that prefill runs at once. [default: by RAM]"),
     _switch("steering", "Rewinding, min-p, penalties, biases and masks. [default: on Linux]"),
     _switch("portable", "Use the portable kernels, not tuned ones."),
+    _switch("updatable", "Firmware takes retrained weights without a rebuild."),
     click.option("--reserve-ram", "reserve_ram_bytes", type=Size(), help="For the application."),
     click.option(
         "--reserve-flash", "reserve_flash_bytes", type=Size(), help="For the application."

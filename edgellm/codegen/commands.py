@@ -13,7 +13,7 @@ from edgellm.grammar.heads import IMPLIED, Head, Heads, heads_from
 from edgellm.grammar.layout import CType
 from edgellm.grammar.reading import KNOTS
 from edgellm.grammar.sentence_struct import SentenceStruct
-from edgellm.grammar.shapes import Constants, Number, Text, compact
+from edgellm.grammar.shapes import Constants, Number, Text, compact, meaning
 from edgellm.model import Commands
 from edgellm.planner.addons import Addon
 from edgellm.tokenizer.words import FEATURES
@@ -63,6 +63,7 @@ def commands_addon(name: str, commands: Commands) -> Addon:
             "EL_ANSWER_FIELDS": f'"../{own_header}"',
         },
         data=_pack(commands, numbers),
+        identity=meaning(heads.shape),
         state_bytes=80 + 4 * heads.n_choices + 16 * n_slots,
         state_bytes_per_token=4 * FEATURES + 7 + n_slots + BYTES_PER_WORD,
         code_bytes=_BASE_CODE_BYTES
@@ -72,6 +73,7 @@ def commands_addon(name: str, commands: Commands) -> Addon:
         + text_bytes,
         stack_bytes=_STACK_BYTES,
         firmware_ram_bytes=2 * layout.size_bytes + 32,
+        printer=render_struct("printer.c", layout.value, name, **values),
         files={
             f"src/{own_header}": render("grammar/tables.h", name=name, fields=fields, forms=forms),
             "firmware/answer_fields.h": render_struct("fields.h", layout.value, name, **values),

@@ -33,7 +33,8 @@ def firmware_files(
         arena_regions=[arena.region for arena in plan.arenas],
         copy_regions=[copies.region for copies in plan.copies],
         weights_region=plan.weights_region,
-        weights_section=f".rodata.{name}_weights",
+        weights_offset=plan.weights_offset,
+        weights_section=weights_section(name, plan),
     )
     entry = _copy("terminal.c", *(_RUNNER if board.cpu.hosted else ("main_bare_metal.c",)))
     own = server_files(name, board, plan) | entry
@@ -49,6 +50,11 @@ def firmware_files(
         gcc_flags=target_flags(board.cpu, "gcc"),
     )
     return files
+
+
+def weights_section(name: str, plan: Plan) -> str:
+    """Weights with their own address must escape the linker script's pattern for constants."""
+    return f".{'rodata' if plan.weights_offset is None else 'weights'}.{name}_weights"
 
 
 def server_files(name: str, board: Board, plan: Plan) -> dict[str, str]:
@@ -73,6 +79,7 @@ def platform_files(
     weights_region: str | None = None,
     weights_section: str = ".weights",
     copy_regions: Sequence[str] = (),
+    weights_offset: int | None = None,
 ) -> dict[str, str]:
     """What any program needs on the board: its port, start-up code and linker script."""
     port = {source: read_text(board.port_path(source)) for source in board.port}
@@ -91,6 +98,7 @@ def platform_files(
             copy_regions=copy_regions,
             weights_region=weights_region or first["flash"],
             weights_section=weights_section,
+            weights_offset=weights_offset,
             fragments=fragments,
         )
     _join(files, port, board)

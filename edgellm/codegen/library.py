@@ -11,9 +11,11 @@ from edgellm.bundle import blob
 from edgellm.codegen import fast
 from edgellm.codegen.app_server import app_server_files
 from edgellm.codegen.cuda import cuda_files, plan_gpu_memory
+from edgellm.codegen.firmware import weights_section
 from edgellm.codegen.golden import golden_words
 from edgellm.codegen.hot_code import hot_code
 from edgellm.codegen.memory_map import MemoryMap, scratch_of
+from edgellm.codegen.release import is_updatable, layout_id, point_at_exponent
 from edgellm.codegen.render import TEMPLATES, render
 from edgellm.codegen.runtime import runtime_files
 from edgellm.codegen.steering import snapshot_defines
@@ -44,6 +46,7 @@ def library_files(
         "addons": request.addons,
         "version": __version__,
         "model_id": model_id,
+        "layout_id": layout_id(placement, golden) if is_updatable(placement) else None,
         "weights_id": blob.identity(weights)["id"],
         "weights_size": placement.blob_bytes,
         "context": plan.context,
@@ -75,7 +78,7 @@ def library_files(
             golden_words=golden_words(golden),
             sizes=[len(text.encode()) for text in golden.get("sentences", ())],
         ),
-        f"src/{name}_weights.c": render("weights.c", **values),
+        f"src/{name}_weights.c": render("weights.c", **values, section=weights_section(name, plan)),
         **{file: render(file, **values) for file in ("CMakeLists.txt", "Makefile", "README.md")},
     }
     for addon in request.addons:
@@ -92,6 +95,8 @@ def _model_source(
     feeding = StepTable(placement, placement.feeding, memory.at(), "el_params")
     tables = {"el_steps": _named_steps(feeding, graph.row_ops)}
     head, scored_rows = feeding.step(graph.logits), None
+    if values["layout_id"]:
+        point_at_exponent(head.fields, len(graph.ops) - 1)
     features = {"PREFIX"} if graph.prefix else set()
     features |= feeding.features | ({"ENDLESS"} if graph.endless else set())
     if placement.scoring:
@@ -153,8 +158,10 @@ def _model_source(
 
 def _named_steps(table: StepTable, ops: Iterable[Op]) -> list[dict[str, Any]]:
     steps = []
-    for op in ops:
+    for index, op in enumerate(ops):
         step, symbol = table.step(op), table.symbols[op.out]
+        if is_updatable(table.placement):
+            point_at_exponent(step.fields, index)
         entry = {"op": f"&el_{step.kind}", "params": f"&{symbol}"}
         entry |= {"cost": str(step.cost), "units": str(step.units)} | table.sharing(op, step.kind)
         steps.append(vars(step) | {"name": op.out, "symbol": symbol, "entry": entry})
@@ -221,6 +228,9 @@ def _defines(
         "EL_REDUCTION_AT": at[REDUCTION],
         "EL_LAST_HIDDEN_AT": at[graph.hidden.out],
     }
+    if is_updatable(placement):
+        del defines["EL_BLOB_CRC32"], defines["EL_BLOB_SHA256_WORDS"]
+        defines["EL_LAYOUT_ID"] = f"{prefix}_LAYOUT_ID"
     if graph.is_encoder:
         tags = graph.tags or graph.hidden  # with no tags, nothing reads these
         defines["EL_TAGS_AT"] = at[tags.out]

@@ -58,7 +58,7 @@ def package_files(
     """The text of each file, by its path in the export. `library` is the export's own files."""
     plan, request, causal = placement.plan, placement.request, placement.graph.causal
     cpu = request.board.cpu.name
-    files = {}
+    addons, files = [addon.name for addon in request.addons], {}
     for package in packages:
         values = {
             "name": name,
@@ -72,7 +72,9 @@ def package_files(
             "arenas": plan.arenas,
             "stack_size": plan.stack_bytes,
             "causal": causal,
-            "has_text": causal and any(addon.name == TOKENIZER_ADDON for addon in request.addons),
+            "encoder": placement.graph.is_encoder,
+            "printer": next((a.printer for a in request.addons if a.printer), None),
+            "has_text": placement.graph.is_encoder or (causal and TOKENIZER_ADDON in addons),
         }
         if package == "zephyr":  # the export itself is the module
             for file in _ZEPHYR_FILES:

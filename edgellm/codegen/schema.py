@@ -1,10 +1,15 @@
 """Constrained output as an optional part of an export's library."""
 
-from edgellm.codegen.answer_struct import field_reporter, struct_declarations, struct_reader
+from edgellm.codegen.answer_struct import (
+    field_reporter,
+    render_struct,
+    struct_declarations,
+    struct_reader,
+)
 from edgellm.codegen.render import render
 from edgellm.grammar import Grammar
 from edgellm.grammar.layout import CType, answer_bytes
-from edgellm.grammar.shapes import Constants, Object
+from edgellm.grammar.shapes import Constants, Object, meaning
 from edgellm.grammar.tables import pack_tables
 from edgellm.planner.addons import Addon
 
@@ -28,10 +33,12 @@ def schema_addon(name: str, grammar: Grammar) -> Addon:
             "EL_ANSWER_READER": f'"../{reader}"',
         },
         data=pack_tables(grammar),
+        identity=meaning(root.shape),
         state_bytes=_DRAFT_BYTES + 2 * grammar.automaton.n_counters,
         code_bytes=_BASE_CODE_BYTES + sum(map(_reader_bytes, root.parts())),
         stack_bytes=_BASE_STACK_BYTES + _LEVEL_STACK_BYTES * _depth(root),
         firmware_ram_bytes=answer_bytes(root) + 4 * grammar.max_tokens + 16,
+        printer=render_struct("printer.c", root, name),
         files={
             f"src/{reader}": struct_reader(grammar, name),
             "firmware/answer_fields.h": field_reporter(grammar, name),

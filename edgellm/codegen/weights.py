@@ -1,24 +1,30 @@
 """Packs the constants, the prefix and the add-ons' data for the board's kernels."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.bundle import blob
+from edgellm.bundle.export import RELEASE_ADDON
 from edgellm.graph.constants import ROW_HEADER, Matrix
 from edgellm.planner.placement import Placement
 from edgellm.planner.programs import kept_of
 from edgellm.targets.kernels.layout import Bytes
 
 
-def pack_weights(placement: Placement, prefix_state: Mapping[str, Any]) -> Bytes:
+def pack_weights(
+    placement: Placement, prefix_state: Mapping[str, Any], release: bytes | None = None
+) -> Bytes:
+    """`release` is the data of an updatable export's add-on."""
     packed = np.zeros(placement.blob_bytes, np.uint8)
-    for name, values in _pieces(placement, prefix_state):
+    last = [(RELEASE_ADDON, np.frombuffer(release, np.uint8))] if release else []
+    for name, values in chain(_pieces(placement, prefix_state), last):
         data, offset = values.ravel().view(np.uint8), placement.addresses[name].offset
         packed[offset : offset + len(data)] = data
-    blob.seal(packed)
+    blob.seal(packed, blob.UPDATABLE_VERSION if release else blob.VERSION)
     return packed
 
 

@@ -448,6 +448,11 @@ class Device(FedSequence):
 
     def _refusal(self, command: Command, status: int) -> EdgellmError:
         match status:
+            case Status.WEIGHTS if Command.LAYOUT in self.info.commands:
+                return DamagedWeightsError(
+                    "The device's firmware refuses its weights: they are for other shapes, another "
+                    "schema or other settings, or are missing. Flash the whole export."
+                )
             case Status.DAMAGED | Status.WEIGHTS | Status.SIZE:
                 sign = (
                     "fail their CRC" if status == Status.DAMAGED else "have a wrong header or size"

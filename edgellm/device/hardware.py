@@ -10,13 +10,14 @@ from pathlib import Path
 from edgellm.bundle import Export
 from edgellm.codegen.firmware import Toolchain
 from edgellm.device import attached, drives, load_command, ports, probes, usb_serial
-from edgellm.device.build import build_firmware
+from edgellm.device.build import build_firmware, scratch_folder
 from edgellm.device.client import Device
 from edgellm.device.images import Images, write_images
 from edgellm.device.launch import connect
 from edgellm.device.link import Timing
 from edgellm.device.probes import Unavailable
 from edgellm.device.processors import require_firmware
+from edgellm.device.update import require_updatable, weights_images, weights_place
 from edgellm.errors import EdgellmError, InputError, LinkError, MismatchError, ToolError
 from edgellm.progress import SILENT, Progress
 from edgellm.targets.board_loaders import Drive, LoadCommand, Loader, Mps3Drive, Probe, Uf2Drive
@@ -38,6 +39,7 @@ class LoadOptions:
     gdb: str | None = None  # a GDB server's address
     unlock: bool = False  # allows a locked chip to be erased
     safe_clock: bool = False
+    weights_only: bool = False
 
     def given(self) -> list[str]:
         names = (field.name for field in fields(LoadOptions) if getattr(self, field.name))
@@ -81,14 +83,28 @@ class Hardware:
                 "With --gdb the server chooses the board. Leave out --loader, --drive, --probe "
                 "and --unlock."
             )
+        if options.weights_only and (
+            options.gdb or options.drive or options.unlock or options.safe_clock
+        ):
+            raise InputError(
+                "--weights-only leaves the firmware as it is, and needs openocd or pyocd. Leave "
+                "out --gdb, --drive, --unlock and --safe-clock."
+            )
         self._gdb_arguments = probes.gdb_arguments(options.gdb) if options.gdb else None
         self.loaders = [] if options.gdb else [each for each in board.loaders if self._suits(each)]
-        asked = options.loader or options.drive or options.probe or options.unlock
+        asked = (
+            options.weights_only
+            or options.loader
+            or options.drive
+            or options.probe
+            or options.unlock
+        )
         if asked and not self.loaders:
             kinds = ", ".join(loader.kind for loader in board.loaders) or "none"
             raise InputError(
                 f"No loader of {board.name} takes these options. Its loaders are: {kinds}. --drive "
-                "is for a copy, and --probe and --unlock are for openocd and pyocd."
+                "is for a copy, and --probe, --unlock and --weights-only are for openocd and "
+                "pyocd."
             )
 
     def steps(self) -> list[str]:
@@ -106,6 +122,8 @@ class Hardware:
             reach = f"Find the serial port of USB vendor {usb.vendor:04x}"
         else:
             reach = "Open the serial port, which --port must name"
+        if self.options.weights_only:
+            return [reach, "Ask the firmware if it takes the weights", f"Load them: {ways[0]}"]
         return [
             "Write it as ELF, HEX and BIN"
             + ", and UF2" * any(isinstance(each, Uf2Drive) for each in self.board.loaders),
@@ -134,12 +152,26 @@ class Hardware:
             self._check_clock(device, progress)
             yield device
 
+    @contextmanager
+    def update(self, export: Export, progress: Progress) -> Iterator[Device]:
+        """Loads the weights alone."""
+        require_updatable(export)
+        port = self.port or self._find_port("Nothing was loaded")
+        with connect(port) as running:
+            place = weights_place(export, running)
+        with scratch_folder() as folder:
+            self._load_with_first(weights_images(export, place, folder), progress)
+        with connect(port, wait_s=ports.AFTER_FLASH_WAIT_S) as device:
+            yield device
+
     def _suits(self, loader: Loader) -> bool:
         options = self.options
         if options.loader not in (None, loader.kind):
             return False
         if isinstance(loader, Probe):
             return not options.drive
+        if options.weights_only:  # the others erase what they like
+            return False
         if isinstance(loader, LoadCommand):
             return not (options.drive or options.probe or options.unlock)
         return not options.unlock and (bool(options.drive) or not options.probe)
@@ -178,6 +210,8 @@ class Hardware:
                 if (ready or isinstance(loader, LoadCommand)) and loader is not self.loaders[-1]:
                     progress.warn(f"Passing over the loader {reasons[-1]}")
         listed = "".join(f"\n- {reason}" for reason in reasons) or " It names no way to load it."
+        if self.options.weights_only:
+            raise ToolError(f"Cannot load {self.board.name}.{listed}")
         raise ToolError(
             f"Cannot load {self.board.name}.{listed}\nThe image is {images.uf2 or images.elf}, "
             "with other formats beside it. Load it with your own tool and run `edgellm verify DIR "
@@ -261,7 +295,7 @@ class Hardware:
             raise Unavailable(f"You may not open {chosen[0]}. {remedy}")
         return number
 
-    def _find_port(self) -> str:
+    def _find_port(self, state: str = "The firmware is loaded, but not verified") -> str:
         usb, found = self.board.usb, []
         if self.board.usb_serial and not self.options.safe_clock:  # which leaves USB off
             has_probe = usb and any(device.matches(usb) for device in attached.usb_devices())
@@ -275,12 +309,12 @@ class Hardware:
                 found = ports.find_ports(usb.vendor, usb.products, self.options.probe, None, wait_s)
             except LinkError as error:
                 if not self.board.wiring:
-                    raise LinkError(f"The firmware is loaded, but not verified. {error}") from None
+                    raise LinkError(f"{state}. {error}") from None
             if usb.serial_port < len(found):
                 return found[usb.serial_port]
         wiring = f" {self.board.wiring}" if self.board.wiring else ""
         raise LinkError(
-            f"The firmware is loaded, but not verified, because its port is unknown.{wiring} "
+            f"{state}, because its port is unknown.{wiring} "
             "Then pass --port, or run `edgellm verify DIR --port PORT`."
         )
 

@@ -127,6 +127,8 @@ def _linux_route(board: Board, options: FlashOptions) -> Route:
 
 def _hardware_route(board: Board, options: FlashOptions) -> Route:
     hardware = Hardware(board, options.port, options)
+    if options.weights_only:
+        return Route(board.name, tuple(hardware.steps()), hardware.update)
     return Route(
         where=board.name,
         steps=(_build_step(board, options), *hardware.steps()),

@@ -17,7 +17,7 @@ from typing import Any
 
 from edgellm import bundle
 from edgellm.bundle.digests import has_digest, listed
-from edgellm.codegen.report import REPORT
+from edgellm.codegen.report import GRADES_MARK, REPORT
 from edgellm.errors import InputError
 from edgellm.files.folders import locked, scratch_in
 from edgellm.files.textfiles import read_json
@@ -165,6 +165,8 @@ class _Change:
             return False
         if name == bundle.MANIFEST:
             return self.old.get("digest") == bundle.json_digest(self.old | {"digest": None})
+        if name == REPORT and self.old and GRADES_MARK.encode() in path.read_bytes():
+            return True  # `eval --examples` has added to it
         if "digests" not in self.old and name in _NOT_SOURCES:
             return True
         records = (manifest.get("digests") for manifest in (self.old, self.new))

@@ -10,6 +10,7 @@ from edgellm.bundle.options import Options, flag_of
 from edgellm.codegen.commands import commands_addon
 from edgellm.codegen.embedding import embedding_addon
 from edgellm.codegen.packages import check_packages
+from edgellm.codegen.release import release_addon
 from edgellm.codegen.schema import schema_addon
 from edgellm.codegen.steering import steering_addon
 from edgellm.codegen.text import text_addon
@@ -199,6 +200,10 @@ class _Job:
                 addons += (steering_addon(cpu, graph.vocab_size),)
         elif asked:
             raise InputError("This model generates nothing. Leave out --steering.")
+        if self.options.updatable:
+            if self.board.cuda_arch and not graph.is_encoder:
+                raise InputError("CUDA code has the weights' scales in it. Leave out --updatable.")
+            addons += (release_addon(self.options.name, graph),)
         return plan_memory(graph, self.board, self.options, addons)
 
     def check_budget(self, plan: Plan) -> None:

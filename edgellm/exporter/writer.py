@@ -13,10 +13,12 @@ from edgellm import bundle
 from edgellm._version import __version__
 from edgellm.bundle import blob, program_file
 from edgellm.bundle.digests import file_digest
+from edgellm.bundle.export import RELEASE_ADDON
 from edgellm.codegen import firmware
 from edgellm.codegen.golden import golden_checksums
 from edgellm.codegen.library import library_files
 from edgellm.codegen.packages import package_files
+from edgellm.codegen.release import is_updatable, layout_id, release_data
 from edgellm.codegen.report import REPORT, report_page
 from edgellm.codegen.weights import pack_weights
 from edgellm.exporter.destination import holding, installing
@@ -53,11 +55,12 @@ def write_export(contents: Contents, destination: Path, progress: Progress) -> b
     placement = contents.placement
     graph, plan, request = placement.graph, placement.plan, placement.request
     board, cflags = request.board, request.kernels.cflags
-    weights = pack_weights(placement, state_after_prefix(graph) if graph.prefix else {})
     model_id = _model_id(contents)
     offsets = {name: address.offset for name, address in placement.addresses.items()}
     program = program_file.describe_program(contents.stored_graph, request.kernels, offsets)
     golden = golden_checksums(graph, plan, contents.commands)
+    release = release_data(placement, model_id, golden) if is_updatable(placement) else None
+    weights = pack_weights(placement, state_after_prefix(graph) if graph.prefix else {}, release)
     library = library_files(contents.name, model_id, placement, weights, golden)
     files = {
         bundle.PROGRAM: _json_text(program),
@@ -79,6 +82,7 @@ def write_export(contents: Contents, destination: Path, progress: Progress) -> b
         "board": board.name,
         "board_source": _locate(_own_folder(board), destination),
         "model_id": model_id,
+        **({"layout_id": layout_id(placement, golden)} if release else {}),
         "source": _locate(contents.source, destination),
         "endless": graph.endless,
         "tokenizer": contents.tokenizer is not None,
@@ -151,7 +155,7 @@ def _model_id(contents: Contents) -> str:
     graph, placement = contents.stored_graph, contents.placement
     plan = placement.plan
     settings = [ARITHMETIC_VERSION, plan.context, plan.score_rows, placement.graph.endless]
-    with_data = (addon for addon in placement.request.addons if addon.data)
+    with_data = (a for a in placement.request.addons if a.data and a.name != RELEASE_ADDON)
     addons = [(addon.name, hashlib.sha256(addon.data).hexdigest()) for addon in with_data]
     described = bundle.json_digest([program_file.describe_graph(graph), settings, addons])
     digest = hashlib.sha256(described.encode())

@@ -123,3 +123,21 @@ def walk(shape: Shape) -> Iterator[Shape]:
         case AnyOf():
             for alternative in shape.alternatives:
                 yield from walk(alternative)
+
+
+def meaning(shape: Shape) -> str:
+    """Text that two shapes share only if they allow the same answers in the same order."""
+
+    def own(part: Shape) -> Any:
+        match part:
+            case Constants():
+                return [text.decode() for text in part.spellings]
+            case Number():
+                return part.low, part.high, part.decimals
+            case Object():
+                return [(each.name, each.required) for each in part.fields]
+            case AnyOf():
+                return len(part.alternatives)
+        return part.shortest, part.longest
+
+    return json.dumps([(type(part).__name__, own(part)) for part in walk(shape)])

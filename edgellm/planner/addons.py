@@ -17,6 +17,7 @@ class Addon:
     declarations: str = ""  # for the export's public header
     defines: Mapping[str, int | str] = field(default_factory=dict)
     data: bytes = b""  # stored in the weights, on 16 bytes
+    identity: str = ""  # what else its code and its data must agree on, such as a schema
     state_bytes: int = 0
     state_bytes_per_token: int = 0  # more, for each token of the context
     scratch_bytes: int = 0
@@ -24,6 +25,7 @@ class Addon:
     stack_bytes: int = 0  # the most that it adds to a call of the engine
     firmware_ram_bytes: int = 0  # the variables of its commands in the serial server
     firmware_snapshots: int = 0  # how many of the model's state those commands want to keep
+    printer: str = ""  # for the packages' examples: C that prints an answer
     files: Mapping[str, str] = field(default_factory=dict)  # more text files, by path in the export
 
     def state_size(self, context: int) -> int:

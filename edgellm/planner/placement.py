@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgellm.bundle.blob import HEADER
+from edgellm.bundle.export import RELEASE_ADDON
 from edgellm.bundle.memory_plan import Arena, Plan, RegionUse
 from edgellm.graph import Graph
 from edgellm.graph.constants import STORED_AS, Constant, weight_bytes
@@ -139,6 +140,11 @@ def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Place
     regions.add(flash[0], "firmware code", board.firmware_flash_bytes)
     regions.add(flash[0], "library code", code)
     weights_region = regions.first_with_room(flash, sum(blob.values()))
+    weights_offset = None
+    if any(addon.name == RELEASE_ADDON for addon in addons):  # they must erase without the code
+        before = (board.firmware_flash_bytes + code) * (weights_region is flash[0])
+        weights_offset = weights_region.sector_from(before)
+        regions.add(weights_region, "gap to a sector", (weights_offset or before) - before)
     for purpose, size in blob.items():
         regions.add(weights_region, purpose, size)
     snapshots = plan_snapshots(feeding, addons)
@@ -172,6 +178,7 @@ def place_all(graph: Graph, request: Request, context: int, chunk: int) -> Place
             arenas=arenas,
             regions=trial.uses(),
             weights_region=weights_region.name,
+            weights_offset=weights_offset,
             weight_bytes=weight_bytes(graph.constants),
             flash_bytes=board.firmware_flash_bytes + code + sum(blob.values()),
             ram_bytes=sum(arena.size_bytes for arena in arenas) + sum(fixed_ram.values()),

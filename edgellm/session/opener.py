@@ -145,6 +145,8 @@ def resolve_board(export: Export | None, board: BoardName) -> Board:
 def check_identity(export: Export, session: Session) -> None:
     """Raises MismatchError unless the session has the export's model."""
     info = session.info if isinstance(session, Device) else None
+    if info and info.start_status and protocol.Command.LAYOUT in info.commands:
+        session.reset()  # it has no model id, and its refusal says why
     if session.model_id != export.model_id or (info and info.n_steps != len(export.step_names)):
         found = f"'{info.name}' ({info.model_id})" if info else session.model_id
         raise MismatchError(

@@ -40,6 +40,16 @@ class Region:
     origin: int
     size_bytes: int
     timing: Timing | None = None  # None: it has no wait states
+    sector_bytes: tuple[int, ...] = ()  # what a loader erases at once, in order; the last repeats
+
+    def sector_from(self, offset: int) -> int | None:
+        """Where the first sector at or after the offset begins, if the sectors are known."""
+        start = 0
+        for size in self.sector_bytes:
+            start += size * (start < offset)
+        if not self.sector_bytes:
+            return None
+        return start + max(-((start - offset) // self.sector_bytes[-1]), 0) * self.sector_bytes[-1]
 
 
 @dataclass(frozen=True)
@@ -200,11 +210,22 @@ def _read_regions(top: Table, cpu: Cpu) -> tuple[Region, ...]:
     if len(top.get("regions", list)) > _MAX_REGIONS:
         top.fail("regions", f"has too many entries. {_MAX_REGIONS} is the most")
     for index, values in enumerate(top.get("regions", list)):
-        table = Table(top.path, f"regions[{index}].", values, "name kind origin size_bytes timing")
+        table = Table(
+            top.path,
+            f"regions[{index}].",
+            values,
+            "name kind origin size_bytes timing sector_bytes",
+        )
         origin = table.number("origin", 0, _ADDRESS_SPACE - 16, 0 if cpu.hosted else REQUIRED)
         if origin % 16:
             table.fail("origin", f"must be a multiple of 16, not {origin:#x}")
+        sectors = table.get("sector_bytes", list, [])
+        if any(
+            type(size) is not int or not 0 < size < _ADDRESS_SPACE or size % 16 for size in sectors
+        ):
+            table.fail("sector_bytes", "must list sizes that are multiples of 16, such as [4096]")
         region = Region(
+            sector_bytes=tuple(sectors),
             name=table.word("name", table.get("name", str), IDENTIFIER, "sram"),
             kind=table.choice("kind", ("flash", "ram")),
             origin=origin,

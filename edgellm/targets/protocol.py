@@ -54,6 +54,7 @@ class Command(IntEnum):
     SELF_TEST = 29
     SCRAMBLE = 30
     SENTENCE = 31
+    LAYOUT = 32
     LIMITS = 45
     REWIND = 46
     SAVE = 47

@@ -1,6 +1,6 @@
 """An encoder's view of a sentence: its words, and the rows of the embedding that each adds up.
 
-templates/runtime/commands/el_words.h is the same on the device. docs/own-commands.md has the rules.
+templates/runtime/commands/el_words.h is the same on the device. docs/encoders.md has the rules.
 """
 
 import re

@@ -1,1 +1,1 @@
-"""Trains an encoder that turns a sentence into an answer. docs/own-commands.md has the recipe."""
+"""Trains an encoder that turns a sentence into an answer. docs/encoders.md has the recipe."""

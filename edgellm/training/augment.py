@@ -11,7 +11,7 @@ from edgellm.grammar.shapes import Number
 from edgellm.training.labels import Part, Row
 
 # Chances for a span, and then for a word.
-_SWAP, _STRANGE, _NEW_NUMBER = 0.5, 0.1, 0.7
+_SWAP, _STRANGE, _NEW_NUMBER = 0.4, 0.1, 0.7
 _DROP, _NEIGHBOUR, _TYPO, _INSERT = 0.04, 0.06, 0.02, 0.02
 _BESIDE_SPANS = 0.4  # of those chances: the words around a span are what marks its ends
 _ENOUGH_VALUES = 30  # with fewer, a value may come from another kind of command

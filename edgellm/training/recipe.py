@@ -31,9 +31,10 @@ from edgellm.training.teacher import Teacher
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 1000
 _CHECKPOINTS = 4
-_MOST_STEPS = 3600
+_LEAST_STEPS = 1200
+_MOST_STEPS = 3000, 4500  # for enums alone, and with fields that are read from the sentence
 _TAUGHT_SHARE, _MOST_TAUGHT = 0.5, 20_000  # of the sentences shown; and how many the teacher reads
-_DROPOUT = 0.15
+_DROPOUT = 0.12
 _REVISION_RATE = 0.15
 
 
@@ -78,7 +79,7 @@ def _stages(job: Job, progress: Progress) -> Iterator[Checkpoint]:
     aside = [] if job.dev else _hold_out(job.labelled.rows, job.heads, rng)
     held_out = job.dev or [job.labelled.examples[index] for index in aside]
     rows = [everything[index] for index in sorted(set(range(len(everything))) - set(aside))]
-    steps = job.steps or min(_MOST_STEPS, 600 + len(rows) // 2)
+    steps = job.steps or min(_MOST_STEPS[bool(job.heads.slots)], _LEAST_STEPS + len(rows) // 2)
 
     teacher = Teacher(job.teacher, progress) if job.teacher else None
     lexicon = choose_lexicon(everything, teacher, job.vocabulary)

@@ -19,10 +19,16 @@ typedef struct {
 } command_row;
 
 static command_handler command_hello, command_health;
+#if MODEL_IS_UPDATABLE
+static command_handler command_layout;
+#endif
 
 static const command_row rows[] = {
     {command_hello, COMMAND_HELLO, 0, 0},
     {command_health, COMMAND_HEALTH, 0, 0},
+#if MODEL_IS_UPDATABLE
+    {command_layout, COMMAND_LAYOUT, 0, 0},
+#endif
     {command_check_weights, COMMAND_CHECK_WEIGHTS, 0, NEEDS_MODEL},
     {command_reset, COMMAND_RESET, 0, NEEDS_MODEL},
 #if MODEL_IS_ENCODER
@@ -74,6 +80,7 @@ static const command_row rows[] = {
 #define ROWS_END (rows + sizeof rows / sizeof rows[0])
 
 static MODEL(context) *served;
+static const void *served_weights;
 static int start_status;
 
 #if MODEL_HAS_GPU
@@ -124,7 +131,12 @@ static int command_hello(MODEL(context) *model, command_call *call)
     *word++ = clock.core_hz;
     *word++ = clock.ticks_per_s;
     *word++ = clock.tick_unit;
+#if MODEL_IS_UPDATABLE
+    put_text(word, !status ? MODEL(model_id)(model) : "00000000000000000000000000000000");
+    word = put_text(word + 8, " " SERVED_NAME " " BOARD_NAME);
+#else
     word = put_text(word, MODEL_CONSTANT(MODEL_ID) " " SERVED_NAME " " BOARD_NAME);
+#endif
 #if MODEL_HAS_GPU
     word = put_text(word, backend);
 #endif
@@ -142,6 +154,18 @@ static int command_health(MODEL(context) *model, command_call *call)
     return EDGELLM_OK;
 }
 
+#if MODEL_IS_UPDATABLE
+/* It answers even if the model did not start, so that a failed update can be made again. */
+static int command_layout(MODEL(context) *model, command_call *call)
+{
+    (void)model;
+    call->words[0] = (uint32_t)(uintptr_t)served_weights;
+    put_text(call->words + 1, MODEL_CONSTANT(LAYOUT_ID));
+    call->n_results = 9u;
+    return EDGELLM_OK;
+}
+#endif
+
 static void keep_alive(void *user, uint32_t step)
 {
     (void)user;
@@ -149,8 +173,9 @@ static void keep_alive(void *user, uint32_t step)
     server_keep_alive();
 }
 
-void commands_start(MODEL(context) *model, int status)
+void commands_start(MODEL(context) *model, const void *weights, int status)
 {
+    served_weights = weights;
     served = model;
     start_status = status;
 }

@@ -22,7 +22,7 @@ typedef struct {
 typedef int command_handler(MODEL(context) *model, command_call *call);
 
 /* `status` is what the model's init returned. */
-void commands_start(MODEL(context) *model, int status);
+void commands_start(MODEL(context) *model, const void *weights, int status);
 
 /* The model that the commands work on. */
 MODEL(context) *commands_model(void);

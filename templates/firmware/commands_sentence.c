@@ -59,7 +59,8 @@ static int feed_parts(MODEL(context) *model, const uint32_t *words)
     const char *text = (const char *)(words + RAISED + words[N_RAISED]);
     const uint32_t first = words[FIRST_SIZE];
     const int before = first ? MODEL(feed_text)(model, text, first) : 0;
-    const int after = before < 0 ? 0 : MODEL(feed_text)(model, text + first, words[TEXT_SIZE] - first);
+    const int after =
+        before < 0 ? 0 : MODEL(feed_text)(model, text + first, words[TEXT_SIZE] - first);
     return after < 0 ? after : before + after;
 }
 
@@ -110,7 +111,7 @@ int command_sentence(MODEL(context) *model, command_call *call)
     words[4] = MODEL(threshold)(model);
     words[5] = n_slices;
     words[6] = n_splits;
-    call->n_results = STEPS + (mode == TRACED || mode == PROFILED ? MODEL_CONSTANT(STEP_COUNT) : 0u);
+    call->n_results = STEPS + MODEL_CONSTANT(STEP_COUNT) * (mode == TRACED || mode == PROFILED);
     return EDGELLM_OK;
 }
 

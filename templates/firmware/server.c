@@ -22,14 +22,14 @@ static size_t assembled_size, result_size;
 static uint64_t next_keep_alive;
 static uint32_t keep_alive_ticks, reading_ticks;
 
-void server_attach(MODEL(context) *model, int status)
+void server_attach(MODEL(context) *model, const void *weights, int status)
 {
     if (port_clock().tick_unit == PORT_TICKS_INSTRUCTIONS) {
         const uint64_t start = port_ticks();
         reading_ticks = (uint32_t)(port_ticks() - start);
     }
     keep_alive_ticks = port_clock().ticks_per_s / KEEP_ALIVES_PER_S;
-    commands_start(model, status);
+    commands_start(model, weights, status);
 }
 
 #ifndef SERVER_IN_APPLICATION
@@ -37,7 +37,7 @@ int server_start(const void *weights, size_t weights_size, const edgellm_arena *
 {
     static MODEL(context) model;
     const int status = MODEL(init)(&model, weights, weights_size, arenas);
-    server_attach(&model, status);
+    server_attach(&model, weights, status);
     return status;
 }
 #endif

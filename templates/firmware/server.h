@@ -12,7 +12,7 @@
 int server_start(const void *weights, size_t weights_size, const edgellm_arena *arenas);
 
 /* In its place, for a context that exists already. `status` is what its init returned. */
-void server_attach(MODEL(context) *model, int status);
+void server_attach(MODEL(context) *model, const void *weights, int status);
 
 /* Takes one received byte, and answers the request that it completes. */
 void server_receive(uint8_t byte);

@@ -7,12 +7,14 @@ import subprocess
 import pytest
 import yaml
 
+import edgellm
 from edgellm.codegen.packages import PACKAGES
 from edgellm.device.launch import serve
 from edgellm.errors import InputError
+from edgellm.files.resources import DEMO_MODEL
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.verifier import verify
-from tests.support import models, needs
+from tests.support import encoders, models, needs
 from tests.support.devices import SMALL
 from tests.support.exports import quick_export, stories_export
 
@@ -195,3 +197,26 @@ def test_a_package_that_cannot_work_is_refused(tmp_path, board, package, complai
     with pytest.raises(InputError, match=complaint):
         quick_export(models.random_model(SMALL), tmp_path / "out", board, packages=(package,))
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("kind", ["encoder", "decoder"])
+def test_with_a_schema_the_example_prints_the_struct(tmp_path, kind):
+    settings = {"portable": True, "packages": ("platformio",)}
+    if kind == "decoder":
+        settings |= {"schema": DEMO_MODEL / "schema.json", "context": 128}
+    model = DEMO_MODEL if kind == "decoder" else encoders.random_encoder(n_layers=1)
+    export = quick_export(model, tmp_path / "out", "pico2", **settings)
+    printed = build_by_hand(export.path / "platformio/model", tmp_path).splitlines()
+    expected = edgellm.answer(export, "turn on the light")
+    assert f"confidence = {expected.fixed_confidence * 100 // 65536 / 100:.2f}" in printed
+    if kind == "decoder":
+        assert printed[1:] == [
+            'value.device = "light"',
+            'value.room = "here"',
+            'value.action = "on"',
+        ]
+    else:
+        assert f"value.where.at.floor = {expected.value['where']['at']['floor']}" in printed
+        assert f"value.mode = {json.dumps(expected.value['mode'], ensure_ascii=False)}" in printed
+        quoted = [line.partition(" = ")[2] for line in printed if line.startswith("value.guests[]")]
+        assert quoted == expected.value["guests"]

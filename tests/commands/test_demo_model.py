@@ -1,4 +1,4 @@
-"""The figures in docs/own-commands.md. held_out.jsonl is the test.jsonl that `generate` writes."""
+"""The figures in docs/decoder-commands.md. held_out.jsonl is `generate`'s test.jsonl."""
 
 from pathlib import Path
 

@@ -74,6 +74,14 @@ def test_prompts_get_the_same_answers_in_the_simulator_and_on_a_core(trained, tm
     )
 
 
+def test_bench_counts_a_sentence(trained, capsys):
+    assert run_command(["bench", str(trained[1].path), "--profile", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    whole, ops = result["instructions_per_sentence"], result["profile"]["ops"]
+    assert 0.9 * whole < sum(ops.values()) < 1.1 * whole < 1_000_000
+    assert max(ops, key=ops.get) == "Linear"
+
+
 def test_the_network_is_the_graphs_float_run(trained):
     model = edgellm.load_model(trained[0].path)
     network = Network.of(model.spec, {name: model.tensor(name) for name in model.tensors})

@@ -11,12 +11,13 @@ from edgellm.bundle import Export, load_export
 from edgellm.device import Device
 from edgellm.errors import EdgellmError, InputError
 from edgellm.grammar import Answer, Grammar
+from edgellm.graph.numerics import INT32_MAX
 from edgellm.session.opener import start_device
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.tokenizer import Tokenizer
 from tools.commands.examples import Example, read_examples
 
-THRESHOLDS = [step / 20 for step in range(1, 20)]
+THRESHOLDS = [*(step / 20 for step in range(1, 20)), 0.98, 0.99, 0.995, 0.999]
 FALSE_ALARM_COST = 2  # acting on an unrelated sentence is this much worse than missing a command
 
 
@@ -36,17 +37,15 @@ class Scores:
 
     exact: float  # right, and confident enough
     wrong: float  # confident enough, and wrong
-    rejected: float
+    rejected: float  # 1 if there are none
 
     @classmethod
     def of(cls, trials: list[Trial], threshold: float) -> "Scores":
         commands = [trial for trial in trials if trial.example.answer is not None]
         unrelated = [trial for trial in trials if trial.example.answer is None]
-        if not unrelated:
-            raise InputError("No example has a null answer, so rejection is unknown. Add some.")
         acted = [trial for trial in commands if trial.answer.confidence >= threshold]
         exact = sum(trial.is_right(threshold) for trial in acted)
-        rejected = statistics.mean(trial.is_right(threshold) for trial in unrelated)
+        rejected = statistics.mean([trial.is_right(threshold) for trial in unrelated] or [1])
         return cls(exact / len(commands), (len(acted) - exact) / len(commands), rejected)
 
 
@@ -67,7 +66,8 @@ def run_trials(
             target.feed(tokenizer.encode(example.text, start=not export.graph.prefix))
             trials.append(Trial(example, target.generate_answer(grammar)))
         except InputError as error:
-            raise InputError(f"The example on line {example.line}: {error}") from None
+            click.echo(f"The example on line {example.line} counts as rejected: {error}", err=True)
+            trials.append(Trial(example, Answer((), "null", None, -INT32_MAX, 0)))
     return trials
 
 

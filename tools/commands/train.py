@@ -1,4 +1,4 @@
-"""Train a tokenizer and a tiny Llama on examples. docs/own-commands.md is the guide."""
+"""Train a tokenizer and a tiny Llama on examples. docs/decoder-commands.md is the guide."""
 
 import json
 import random

@@ -86,7 +86,8 @@ static void el_write_quote(el_writer *writer, const EL_API(span) *span)
 static void el_write_item(el_writer *writer, const el_form *form, uint32_t at)
 {
     if (form->kind == EL_QUOTE) {
-        el_write_quote(writer, (const EL_API(span) *)(const void *)((const uint8_t *)writer->answer + at));
+        const void *place = (const uint8_t *)writer->answer + at;
+        el_write_quote(writer, (const EL_API(span) *)place);
     } else if (form->kind == EL_NUMBER) {
         el_write_number(writer, el_get_integer(writer, at, form->size), form->decimals);
     } else {
@@ -101,7 +102,7 @@ static void el_write_item(el_writer *writer, const el_form *form, uint32_t at)
 
 static void el_write_field(el_writer *writer, const el_field *field)
 {
-    const uint32_t kind = (uint32_t)el_get_integer(writer, field->kind_at, field->kind_at ? 2u : 0u);
+    const uint32_t kind = field->kind_at ? (uint32_t)el_get_integer(writer, field->kind_at, 2) : 0u;
     const el_form *form = &el_forms[field->first_form + el_least(kind, field->n_forms - 1u)];
     el_write_comma(writer);
     el_write_string(writer, field->key);

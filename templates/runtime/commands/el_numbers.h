@@ -73,7 +73,8 @@ static uint32_t el_meaning_at(const el_sentence *sentence, uint32_t word)
 /* 0 for a word that multiplies nothing. */
 static uint32_t el_factor_of(uint32_t meaning)
 {
-    return meaning == EL_HUNDRED ? 100u : meaning == EL_THOUSAND ? 1000u : 1000000u * (meaning == EL_MILLION);
+    static const uint32_t factors[] = {100, 1000, 1000000};
+    return el_within(meaning, EL_HUNDRED, EL_MILLION) ? factors[meaning - EL_HUNDRED] : 0u;
 }
 
 /* Commas must part thousands, and there may be one point. */
@@ -108,7 +109,8 @@ static void el_read_words(const el_sentence *sentence, el_phrase *phrase)
 {
     uint32_t group = 0, scale = UINT32_MAX;
     for (uint32_t last = EL_OTHER;; phrase->end++) {
-        const uint32_t meaning = el_meaning_at(sentence, phrase->end), factor = el_factor_of(meaning);
+        const uint32_t meaning = el_meaning_at(sentence, phrase->end);
+        const uint32_t factor = el_factor_of(meaning);
         const uint32_t counted = last == EL_OTHER ? 1u : group;
         const int after_scale = el_factor_of(last) > 100u;
         if (meaning < 100u && (last >= 100u || (last >= 20u && meaning < 10u))) {

@@ -54,7 +54,8 @@ static void el_open_search(const el_context *ctx, el_sentence *sentence)
             const int32_t *logits = sentence->choices + field->first_choice;
             const uint32_t count = el_outcomes_of(ctx, field);
             const int32_t top = logits[el_best_outcome(logits, count, count)];
-            slot->doubt = (int32_t)(el_nats_below(top, logits[field->n_outcomes - 1u]) >> (16 - EL_TAG_BITS));
+            const uint32_t nats = el_nats_below(top, logits[field->n_outcomes - 1u]);
+            slot->doubt = (int32_t)(nats >> (16 - EL_TAG_BITS));
             slot->only = 0;
             slot->is_single = !field->is_array;
         }
@@ -149,7 +150,8 @@ static uint32_t el_calibrated(const el_learnt *learnt, uint32_t share)
         upper++;
     }
     const uint32_t low = learnt->calibration[upper - 1u], rise = learnt->calibration[upper] - low;
-    return share ? low + rise * (share - knots[upper - 1u]) / (knots[upper] - knots[upper - 1u]) : 0u;
+    const uint32_t from = knots[upper - 1u];
+    return share ? low + rise * (share - from) / (knots[upper] - from) : 0u;
 }
 
 /* el_probability, read backwards. */

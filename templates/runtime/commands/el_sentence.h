@@ -128,7 +128,8 @@ static int el_run_stage(el_context *ctx, el_job *job, el_sentence *sentence)
                 return 0;
             }
             el_fix_tag_scores(scores);
-            sentence->checksum += el_hash_scores(scores, EL_VOCAB_SIZE + sentence->next * EL_TAGS, EL_TAGS);
+            sentence->checksum +=
+                el_hash_scores(scores, EL_VOCAB_SIZE + sentence->next * EL_TAGS, EL_TAGS);
         }
         if (!el_observe(ctx, job->step)) {
             return 0;
@@ -213,7 +214,8 @@ uint32_t EL_API(threshold)(const el_context *ctx)
 
 static const el_job *el_observed_job(const el_context *ctx)
 {
-    return ctx && ctx->weights && ctx->busy == EL_RUNNING && el_owns_scratch(ctx) ? el_job_of(ctx) : NULL;
+    const int is_running = ctx && ctx->weights && ctx->busy == EL_RUNNING;
+    return is_running && el_owns_scratch(ctx) ? el_job_of(ctx) : NULL;
 }
 
 uint32_t EL_API(trace)(const el_context *ctx)

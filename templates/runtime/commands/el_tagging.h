@@ -57,7 +57,8 @@ static int32_t el_search_tags(el_sentence *sentence, const el_pass *pass)
             const int32_t begin = may_begin ? scores[0] - outside - slot->doubt : EL_NEVER;
             const int32_t inside = scores[1] - outside, *old = slot->within;
             const int32_t carried = old[0] > EL_NEVER ? old[0] + inside : EL_NEVER;
-            int32_t best[2] = {el_max(before[0] + begin, EL_NEVER), el_max(before[1] + begin, EL_NEVER)};
+            int32_t best[2] = {
+                el_max(before[0] + begin, EL_NEVER), el_max(before[1] + begin, EL_NEVER)};
             *continues++ = carried > best[0];
             el_keep_best_two(best, carried);
             el_keep_best_two(best, old[1] > EL_NEVER ? old[1] + inside : EL_NEVER);

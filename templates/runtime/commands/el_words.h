@@ -170,7 +170,8 @@ static void el_find_features(const el_learnt *learnt, const el_letters *letters,
     for (uint32_t at = 0; at < count; at++) {
         if (at < EL_FIRST_GRAMS || at + EL_LAST_GRAMS >= count) {
             const uint32_t first = EL_FNV(EL_FNV_START + EL_HASH_GRAM, marked[at]);
-            rows[n_found++] = el_bucket_row(EL_FNV(EL_FNV(first, marked[at + 1u]), marked[at + 2u]));
+            const uint32_t second = EL_FNV(first, marked[at + 1u]);
+            rows[n_found++] = el_bucket_row(EL_FNV(second, marked[at + 2u]));
         }
         form = EL_FNV(form, el_is_digit(marked[at + 1u]) ? (uint32_t)'0' : marked[at + 1u]);
     }

@@ -117,6 +117,13 @@ static inline const void *el_constant(const el_pass *pass, el_address at)
     return EL_COPY_MEMORIES != 0u ? el_memory(pass, at) : pass->memory[EL_WEIGHTS] + at;
 }
 
+/* The exponent of a step's weights. An updatable export's step has its own number instead. */
+#ifdef EL_LAYOUT_ID
+#define el_exponent(pass, field) ((const int32_t *)el_constant(pass, EL_EXPONENTS_AT))[field]
+#else
+#define el_exponent(pass, field) (field)
+#endif
+
 static inline int32_t *el_row(const el_pass *pass, const el_view *view, uint32_t row)
 {
     return (int32_t *)el_memory(pass, view->at) + (size_t)row * view->stride;

@@ -53,6 +53,11 @@ static int el_is_sampling(const el_job *job);
 EL_STATIC_ASSERT(costs_multiply_in_32_bits, EL_PARALLEL_COST <= 65536u);
 EL_STATIC_ASSERT(the_job_fits, sizeof(el_job) <= EL_JOB_BYTES);
 
+static inline uint32_t el_stored_crc(const uint8_t *weights)
+{
+    return ((const uint32_t *)(const void *)weights)[3];
+}
+
 static inline el_job *el_job_of(const el_context *ctx)
 {
     return (el_job *)(void *)ctx->arenas[0];

@@ -9,8 +9,15 @@
 
 #define EL_BLOB_WORDS 8u
 
+#ifdef EL_LAYOUT_ID
+static int el_has_own_layout(const void *weights); /* in el_release.h */
+#define EL_UNCHECKED_BYTES 16u /* before those that the CRC covers */
+static const uint32_t el_blob_header[] = {EL_BLOB_MAGIC, EL_BLOB_VERSION, EL_WEIGHTS_SIZE};
+#else
+#define EL_UNCHECKED_BYTES 32u
 static const uint32_t el_blob_header[EL_BLOB_WORDS] = {
     EL_BLOB_MAGIC, EL_BLOB_VERSION, EL_WEIGHTS_SIZE, EL_BLOB_CRC32, EL_BLOB_SHA256_WORDS};
+#endif
 static const size_t el_arena_sizes[EL_ARENA_COUNT] = {EL_ARENA_SIZES};
 
 static int el_check_memory(const void *memory, size_t size, size_t needed)
@@ -28,9 +35,12 @@ static int el_check_memory(const void *memory, size_t size, size_t needed)
 static int el_check_header(const void *weights)
 {
     uint32_t wrong = 0;
-    for (uint32_t i = 0; i < EL_BLOB_WORDS; i++) {
+    for (uint32_t i = 0; i < sizeof el_blob_header / sizeof *el_blob_header; i++) {
         wrong += ((const uint32_t *)weights)[i] != el_blob_header[i];
     }
+#ifdef EL_LAYOUT_ID
+    wrong *= 2u; /* other shapes differ in the size alone */
+#endif
     return wrong > 1u ? EDGELLM_ERROR_WEIGHTS : wrong ? EDGELLM_ERROR_DAMAGED : EDGELLM_OK;
 }
 
@@ -44,19 +54,42 @@ static inline int el_check_copies(const el_context *ctx, int write)
     return el_visit_copies(&pass, write);
 }
 
+static int el_has_its_crc(const uint8_t *weights)
+{
+    uint32_t table[16], crc = UINT32_MAX; /* zlib's CRC-32, four bits at a time */
+    for (uint32_t i = 0; i < 16u; i++) {
+        table[i] = i;
+        for (uint32_t bit = 0; bit < 4u; bit++) {
+            table[i] = (table[i] >> 1) ^ (table[i] & 1u ? 0xEDB88320u : 0u);
+        }
+    }
+    for (size_t i = EL_UNCHECKED_BYTES; i < EL_WEIGHTS_SIZE; i++) {
+        crc ^= weights[i];
+        crc = (crc >> 4) ^ table[crc & 15u];
+        crc = (crc >> 4) ^ table[crc & 15u];
+    }
+    return ~crc == el_stored_crc(weights);
+}
+
 int EL_API(init)(el_context *ctx, const void *weights, size_t weights_size,
     const edgellm_arena *arenas)
 {
     if (!el_processor_is_able()) {
         return EDGELLM_ERROR_PROCESSOR;
     }
-    int status = ctx && arenas ? el_check_memory(weights, weights_size, sizeof el_blob_header)
+    int status = ctx && arenas ? el_check_memory(weights, weights_size, 4u * EL_BLOB_WORDS)
                                : EDGELLM_ERROR_ARGUMENT;
     status = status ? status : el_check_header(weights);
     status = status ? status : el_check_memory(weights, weights_size, EL_WEIGHTS_SIZE);
     for (uint32_t i = 0; !status && i < EL_ARENA_COUNT; i++) {
         status = el_check_memory(arenas[i].memory, arenas[i].size, el_arena_sizes[i]);
     }
+#ifdef EL_LAYOUT_ID
+    if (!status && !el_has_its_crc((const uint8_t *)weights)) {
+        status = EDGELLM_ERROR_DAMAGED;
+    }
+    status = status || el_has_own_layout(weights) ? status : EDGELLM_ERROR_WEIGHTS;
+#endif
 #if EL_STARTS_CORE
     status = status ? status : el_start_core();
 #endif
@@ -80,22 +113,10 @@ int EL_API(init)(el_context *ctx, const void *weights, size_t weights_size,
 
 int EL_API(check_weights)(const el_context *ctx)
 {
-    uint32_t table[16], crc = UINT32_MAX; /* zlib's CRC-32, four bits at a time */
     if (!ctx || !ctx->weights) {
         return EDGELLM_ERROR_ARGUMENT;
     }
-    for (uint32_t i = 0; i < 16u; i++) {
-        table[i] = i;
-        for (uint32_t bit = 0; bit < 4u; bit++) {
-            table[i] = (table[i] >> 1) ^ (table[i] & 1u ? 0xEDB88320u : 0u);
-        }
-    }
-    for (size_t i = sizeof el_blob_header; i < EL_WEIGHTS_SIZE; i++) {
-        crc ^= ctx->weights[i];
-        crc = (crc >> 4) ^ table[crc & 15u];
-        crc = (crc >> 4) ^ table[crc & 15u];
-    }
-    return ~crc != EL_BLOB_CRC32 || el_check_header(ctx->weights) || !el_check_copies(ctx, 0)
+    return !el_has_its_crc(ctx->weights) || el_check_header(ctx->weights) || !el_check_copies(ctx, 0)
                ? EDGELLM_ERROR_DAMAGED
                : EDGELLM_OK;
 }

@@ -92,7 +92,8 @@ static void el_clear_answer(EL_API(answer) *answer)
 
 static int el_open_draft(el_context *ctx, const edgellm_sampler *sampler, EL_API(answer) *answer)
 {
-    const int status = answer && el_is_sampler(sampler) ? el_check_fed(ctx) : EDGELLM_ERROR_ARGUMENT;
+    const int status =
+        answer && el_is_sampler(sampler) ? el_check_fed(ctx) : EDGELLM_ERROR_ARGUMENT;
     if (!status) {
         el_draft *draft = el_draft_of(ctx);
         el_clear_answer(answer);

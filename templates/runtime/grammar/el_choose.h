@@ -12,7 +12,7 @@ typedef struct {
     el_lse_buckets share;     /* of the allowed and the stop tokens */
     uint32_t first, count;    /* the ids whose logits are in the head's segment */
     uint32_t is_first_pass, id;
-    /* The log of the chosen token's share: a model that would rather say nothing is not confident. */
+    /* Of the chosen token's share: a model that would rather say nothing is not confident. */
     int32_t logprob;
 } el_choice;
 

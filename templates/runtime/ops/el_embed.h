@@ -36,7 +36,7 @@ EL_HOT static void el_embed_run(const void *params, const el_pass *pass, uint32_
         const int16_t *scales = (const int16_t *)(const void *)(group + p->tile_bytes) - tile_rows;
         const int32_t row_factor = (scales[r] * p->scale) >> 10;
         int32_t *out = el_row(pass, &p->out.view, row);
-        out[0] = p->exponent;
+        out[0] = el_exponent(pass, p->exponent);
         out += EL_HEADER;
         for (uint32_t done = 0; done < width; done += EL_GROUP) {
             const uint32_t count = el_least(width - done, EL_GROUP);

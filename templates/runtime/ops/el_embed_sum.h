@@ -44,7 +44,7 @@ EL_HOT static void el_embed_sum_run(const void *params, const el_pass *pass, uin
     for (uint32_t row = first; row < end; row++) {
         const uint32_t *ids = pass->tokens + (size_t)row * p->features;
         int32_t *out = el_row(pass, &p->out.view, row);
-        out[0] = p->exponent;
+        out[0] = el_exponent(pass, p->exponent);
         for (uint32_t i = 0; i < p->out.width; i++) {
             out[EL_HEADER + i] = 0;
         }

@@ -21,7 +21,8 @@ static inline void el_head_tiles(const el_head_params *p, const el_pass *pass, u
     uint32_t n_tiles, int32_t *logits)
 {
     const uint32_t count = n_tiles * p->matrix.kernel->tile_rows;
-    const int32_t left = *el_row(pass, &p->matrix.x, 0) + p->matrix.exponent + 16;
+    const int32_t left =
+        *el_row(pass, &p->matrix.x, 0) + el_exponent(pass, p->matrix.exponent) + 16;
     el_matmul matmul = el_matmul_of(&p->matrix, pass, tile, 0);
     matmul.n_tiles = n_tiles;
     matmul.out = logits;

@@ -43,9 +43,10 @@ EL_HOT static void el_linear_run(const void *params, const el_pass *pass, uint32
     int32_t *const out = el_row(pass, &p->out.view, pass->first_row);
     if (first == 0) {
         const int32_t *x = el_row(pass, &p->matrix.x, pass->first_row);
+        const int32_t exponent = el_exponent(pass, p->matrix.exponent);
         size_t row = 0;
         do {
-            out[row * p->out.view.stride] = x[row * p->matrix.x.stride] + p->matrix.exponent;
+            out[row * p->out.view.stride] = x[row * p->matrix.x.stride] + exponent;
         } while (++row < pass->end_row - pass->first_row);
     }
     while (first < end) {

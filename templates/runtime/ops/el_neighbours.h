@@ -20,7 +20,7 @@ EL_HOT static void el_neighbours_run(const void *params, const el_pass *pass, ui
     const el_neighbours_params *p = (const el_neighbours_params *)params;
     const uint32_t dim = p->dim, taps = p->taps;
     for (uint32_t row = first; row < end; row++) {
-        const uint32_t leftmost = row - taps / 2u; /* before the first word, it wraps past the last */
+        const uint32_t leftmost = row - taps / 2u; /* before the first word, it wraps */
         int32_t *out = el_row(pass, &p->out.view, row), top = EL_NO_EXPONENT;
         for (uint32_t tap = 0; tap < taps; tap++) {
             if (leftmost + tap < pass->end_row) {

@@ -77,7 +77,7 @@ EL_HOT static void el_norm_run(const void *params, const el_pass *pass, uint32_t
             if (by_head) { /* heads share the row's exponent */
                 el_shift(head, p->size, 0, el_amount(power + 2), head);
             }
-            out[0] = p->exponent + (by_head ? 2 : -power);
+            out[0] = el_exponent(pass, p->exponent) + (by_head ? 2 : -power);
             at += p->size;
         } while (by_head && at < p->out.width);
     }

@@ -45,7 +45,7 @@ EL_HOT static void el_short_conv_run(const void *params, const el_pass *pass, ui
             top = x ? el_max(top, el_extent_of(x, width, exponent).top) : top;
         }
         top += p->headroom;
-        out[0] = top - 30 + p->exponent;
+        out[0] = top - 30 + el_exponent(pass, p->exponent);
         out += EL_HEADER;
         for (uint32_t i = 0; i < width; i++) {
             out[i] = 0;

@@ -85,7 +85,7 @@ int EL_API(save)(el_context *ctx, void *memory, size_t size)
         return status;
     }
     el_snapshot *snapshot = (el_snapshot *)memory;
-    snapshot->weights_crc = EL_BLOB_CRC32;
+    snapshot->weights_crc = el_stored_crc(ctx->weights);
     snapshot->size = EL_SNAPSHOT_SIZE;
     snapshot->position = ctx->position;
     snapshot->cursor = ctx->cursor;
@@ -103,7 +103,8 @@ int EL_API(restore)(el_context *ctx, const void *memory, size_t size)
         return status;
     }
     const el_snapshot *snapshot = (const el_snapshot *)memory;
-    if (snapshot->weights_crc != EL_BLOB_CRC32 || snapshot->size != EL_SNAPSHOT_SIZE ||
+    if (snapshot->weights_crc != el_stored_crc(ctx->weights) ||
+        snapshot->size != EL_SNAPSHOT_SIZE ||
         (!EL_REWIND && snapshot->position > ctx->position) ||
         snapshot->history_hash != el_history_hash(ctx, snapshot->position)) {
         return EDGELLM_ERROR_SNAPSHOT;
