@@ -38,12 +38,14 @@ if TYPE_CHECKING:
     from edgellm.device import Device
     from edgellm.importers import build_model, load_model, save_model
     from edgellm.model import Model
+    from edgellm.session.chat import Chat
     from edgellm.session.contract import Session
     from edgellm.session.simulated import SimulatedDevice
     from edgellm.simulator.sampling import Sampler
     from edgellm.verifier import Verification
 
 __all__ = [
+    "Chat",
     "Device",
     "DoesNotFitError",
     "EdgellmError",
@@ -86,6 +88,7 @@ _HOMES = {
     "device": "Device",
     "importers": "build_model load_model save_model",
     "model": "Model",
+    "session.chat": "Chat",
     "session.contract": "Session",
     "session.simulated": "SimulatedDevice",
     "simulator.sampling": "Sampler",

@@ -24,6 +24,7 @@ COMMANDS = {
     "verify": "Check a running device against the simulator, bit for bit.",
     "run": "Generate text from a checkpoint, an export or a device.",
     "chat": "Talk with an export, in the simulator or on a device.",
+    "serve": "Serve an export over HTTP, with OpenAI's API.",
     "score": "Score several questions about one state in a single pass.",
     "embed": "Give an encoder's embeddings of texts.",
     "eval": "Score an export on examples, or against its float checkpoint.",

@@ -20,11 +20,13 @@ Ask = Callable[[str], Answer]
 
 
 @contextmanager
-def asking(out: Output, source: Model | Export, sampler: Sampler, **target: Any) -> Iterator[Ask]:
+def asking(
+    out: Output, source: Model | Export, sampler: Sampler, chat: bool = False, **target: Any
+) -> Iterator[Ask]:
     if isinstance(source, Export):
         require_schema(source)
         with open_session(source, progress=out, **target) as session:
-            yield partial(answer, source, session, sampler=sampler)
+            yield partial(answer, source, session, sampler=sampler, chat=chat)
     elif source.commands:
         yield Answerer(lower(source), source.commands).answer
     else:

@@ -1,21 +1,24 @@
+import secrets
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from edgellm.bundle import Export, load_export
 from edgellm.cli.common import PATH, Output
 from edgellm.cli.targets import target_options
-from edgellm.cli.text import own_tokens, sampler_options, stream_text
+from edgellm.cli.text import note_slow_draws, own_tokens, sampler_options, show_reply, take_sampler
 from edgellm.errors import InputError
+from edgellm.session.chat import Chat
 from edgellm.session.contract import Session
 from edgellm.session.opener import open_session
 from edgellm.simulator.sampling import Sampler
 from edgellm.targets.protocol import Encoding
-from edgellm.tokenizer import StopScanner, compile_chat
+from edgellm.tokenizer import StopScanner
 
 _NEW_CHAT = "/new"
 
@@ -31,74 +34,87 @@ def command(
 ) -> None:
     """Talk with the export DIR, in the simulator or on a device.
 
-    Each line of standard input is a message. /new begins a new chat, and Ctrl-D ends. A model
-    with no chat template continues each line by itself.
+    Each line of standard input is a message. At a terminal, so are several lines that are pasted,
+    and each chat has a new seed unless you give one. /new begins a new chat, and Ctrl-D ends. A
+    model with no chat template continues each line by itself.
     """
     out = Output(as_json=False)
-    sampler = Sampler(**{key: options.pop(key) for key in Sampler.__dataclass_fields__})
+    has_seed = click.get_current_context().get_parameter_source("seed") != ParameterSource.DEFAULT
+    sampler = take_sampler(options)
     export = load_export(folder)
     StopScanner(stops)  # refuses a bad one before any device starts
     _check(out, export, system)
     with open_session(export, progress=out, **options) as target:
-        chat = _Conversation(out, export, target, system)
-        for line in _lines(out):
+        note_slow_draws(out, target, sampler)
+        talk = _Conversation(out, export, target, Chat(export, target), system, sampler)
+        talk.reseeds = bool(sampler.temperature) and not has_seed and sys.stdin.isatty()
+        for line in _typed(out) if sys.stdin.isatty() else _piped():
             if line.strip() == _NEW_CHAT:
-                chat.restart()
-            elif ids := chat.listen(line):
-                chat.reply(ids, sampler, max_tokens, StopScanner(stops))
+                talk.restart()
+            elif line.strip() and (ids := talk.listen(line)):
+                talk.reply(ids, max_tokens, stops)
 
 
 def _check(out: Output, export: Export, system: str | None) -> None:
-    export.graph.require_tokens()
+    export.outline.require_tokens()
     if export.tokenizer is None:
         raise InputError("The export has no tokenizer. Export it again with --tokenizer.")
-    if system is not None and export.graph.prefix_opens_chat:
+    if system is not None and export.outline.prefix_opens_chat:
         raise InputError("The export already holds a system message. Leave out --system.")
-    if export.tokenizer.chat_template is not None:
-        chat = export.chat or compile_chat(export.tokenizer)  # which then says what is wrong
-        chat.encode_turn("", first=True, system=system)
+    if export.chat:
+        export.chat.encode_turn("", first=True, system=system)
+    elif export.tokenizer.chat_template is not None:
+        return
     elif system is not None:
         raise InputError("The model has no chat template, so it takes no --system. Leave it out.")
     else:
         out.note("The model has no chat template, so it takes each line by itself.")
 
 
-def _lines(out: Output) -> Iterator[str]:
-    interactive = sys.stdin.isatty()
-    if interactive:
-        out.note(f"Type a message. {_NEW_CHAT} begins a new chat, and Ctrl-D ends.")
-    while True:
-        out.say("> " if interactive else "", end="")
-        try:
-            line = sys.stdin.readline()
-        except UnicodeDecodeError:
-            raise InputError("Standard input is not UTF-8 text. Convert it.") from None
-        if not line:
-            return
-        if line.strip():
+def _typed(out: Output) -> Iterator[str]:
+    """A terminal brackets what is pasted, so its line ends do not send the message."""
+    from prompt_toolkit import PromptSession
+
+    out.note(f"Type a message. {_NEW_CHAT} begins a new chat, and Ctrl-D ends.")
+    terminal: PromptSession[str] = PromptSession("> ")
+    try:
+        while True:
+            yield terminal.prompt().strip("\n")
+    except EOFError:
+        return
+
+
+def _piped() -> Iterator[str]:
+    try:
+        for line in sys.stdin:
             yield line.removeprefix("\ufeff").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise InputError("Standard input is not UTF-8 text. Convert it.") from None
 
 
 @dataclass
 class _Conversation:
-    """It feeds the tokens that the library's feed_turn and generate_text would."""
+    """With a compiled template, it feeds what the library's feed_turn and generate_text would."""
 
     out: Output
     export: Export
     target: Session
+    chat: Chat
     system: str | None
-    first: bool = True
+    sampler: Sampler
+    reseeds: bool = False
+    tokens: list[int] = field(default_factory=list)
+    messages: list[dict[str, Any]] = field(default_factory=list)  # for any other template
 
     def restart(self) -> None:
-        self.target.reset()
-        self.first = True
+        self.tokens, self.messages = [], []
 
     def listen(self, message: str) -> list[int]:
-        """Feeds a message, and gives its ids. It gives none if they do not fit."""
-        if not self.export.chat or self.export.grammar:
+        """The whole sequence with a new message. It is empty if that does not fit."""
+        if self.chat.tokenizer.chat_template is None or self.export.grammar:
             self.restart()
         ids = self._encode(message)
-        if not self.first and len(ids) >= self._room:
+        if self.tokens and len(ids) >= self._room:
             self.out.note("The context is full, so a new chat begins.")
             self.restart()
             ids = self._encode(message)
@@ -108,38 +124,45 @@ class _Conversation:
                 "has, which leaves no room for a reply. Shorten it."
             )
             return []
-        self.target.feed(ids)
-        self.first = False
+        if self.reseeds and not self.tokens:
+            self.sampler = replace(self.sampler, seed=secrets.randbits(32))
+            self.out.note(f"To repeat this chat, pass --seed {self.sampler.seed}.")
+        if not self.export.chat:
+            self.messages.append({"role": "user", "content": message})
         return ids
 
-    def reply(self, ids: list[int], sampler: Sampler, max_tokens: int, stops: StopScanner) -> None:
+    def reply(self, ids: list[int], max_tokens: int, stops: tuple[str, ...]) -> None:
         if grammar := self.export.grammar:
-            answer = self.target.generate_answer(grammar, sampler)
+            self.target.reset()
+            self.target.feed(ids)
+            answer = self.target.generate_answer(grammar, self.sampler)
             self.out.say(f"{answer.text}\nConfidence: {answer.confidence:.3f}")
             return
-        count = min(max_tokens, self._room)
-        drawn = self.target.generate(sampler, count)
-        start = self.target.position
-        generated, _ = stream_text(self.out, drawn, self.export.tokenizer, ids, stops)
-        self.target.feed(generated[self.target.position - start :])  # what met a stop string
-        if len(generated) == count < max_tokens:
-            self.out.note("The context is full. Export with a larger --context, or with --endless.")
+        reply = self.chat.complete(ids, sampler=self.sampler, max_tokens=max_tokens, stop=stops)
+        show_reply(self.out, reply, max_tokens)
+        self.tokens = ids + reply.tokens
+        if not self.export.chat:
+            self.messages.append(reply.message)
 
     @property
     def _room(self) -> int:
-        return sys.maxsize if self.export.endless else self.export.context - self.target.position
+        export = self.export
+        return sys.maxsize if export.endless else export.context - len(export.outline.prefix)
 
     def _encode(self, message: str) -> list[int]:
-        tokenizer, chat, prefix = self.export.tokenizer, self.export.chat, self.export.graph.prefix
-        assert tokenizer
-        opens = self.first and not self.export.graph.prefix_opens_chat
+        tokenizer, turns, graph = self.chat.tokenizer, self.export.chat, self.export.outline
+        opens = not self.tokens and not graph.prefix_opens_chat
         system = self.system if opens else None
-        if chat:
+        if turns:
             kind = Encoding.FIRST_TURN if opens else Encoding.NEXT_TURN
-            ids = chat.encode_turn(message, first=opens, system=system)
-        else:
+            ids = turns.encode_turn(message, first=opens, system=system)
+        elif tokenizer.chat_template is None:
             kind, ids = Encoding.START_AND_TEXT, tokenizer.encode(message)
+        else:
+            first = [] if self.system is None else [{"role": "system", "content": self.system}]
+            last = {"role": "user", "content": message}
+            return self.chat.prompter.encode([*first, *self.messages, last])
         if self.export.endless or len(ids) <= self.export.context:
             ids = own_tokens(self.out, self.target, ids, message, kind, system)
-        doubled = prefix and opens and ids[:1] == [tokenizer.start_token]
-        return ids[1:] if doubled else ids  # a prefix already holds the start token
+        doubled = graph.prefix and opens and ids[:1] == [tokenizer.start_token]
+        return self.tokens + (ids[1:] if doubled else ids)  # a prefix holds the start token

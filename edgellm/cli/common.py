@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,17 @@ Result = dict[str, Any]
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PATH = click.Path(path_type=Path)
 _LOG_INTERVAL_S = 60
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+
+
+class Size(click.ParamType):
+    name = "bytes"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        text = re.sub("[_, ]", "", str(value).lower())
+        if not (match := re.fullmatch(r"(0x[0-9a-f]{1,16}|\d{1,18})(?:([kmg])(?:ib)?)?", text)):
+            self.fail(f"{value!r} is not a size. Write it like 4096, 0x1000 or 4K", param, ctx)
+        return int(match[1], 16 if "x" in match[1] else 10) * _UNITS[match[2] or ""]
 
 
 class Output(Progress):

@@ -1,27 +1,14 @@
 """The options that `plan` and `export` share."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from edgellm.bundle.memory_plan import Plan
-from edgellm.cli.common import FILE, Output, board_option
+from edgellm.cli.common import FILE, Output, Size, board_option
 from edgellm.files.textfiles import read_text
 from edgellm.graph.formats import DEFAULT, FORMATS
-
-_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
-
-
-class Size(click.ParamType):
-    name = "bytes"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        text = re.sub("[_, ]", "", str(value).lower())
-        if not (match := re.fullmatch(r"(0x[0-9a-f]{1,16}|\d{1,18})(?:([kmg])(?:ib)?)?", text)):
-            self.fail(f"{value!r} is not a size. Write it like 4096, 0x1000 or 4K", param, ctx)
-        return int(match[1], 16 if "x" in match[1] else 10) * _UNITS[match[2] or ""]
 
 
 def _patterns(

@@ -1,6 +1,7 @@
 import itertools
 import re
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +12,35 @@ from edgellm.bundle import Export
 from edgellm.cli.answers import answer_each, answer_one, asking
 from edgellm.cli.common import FILE, Output, Result, json_command
 from edgellm.cli.targets import target_options
-from edgellm.cli.text import own_tokens, sampler_options, stream_text
+from edgellm.cli.text import (
+    note_slow_draws,
+    own_tokens,
+    sampler_options,
+    show_reply,
+    stream_text,
+    take_sampler,
+)
 from edgellm.errors import InputError
 from edgellm.exporter import open_source
 from edgellm.files.textfiles import read_text
+from edgellm.graph import Graph
 from edgellm.lower import lower
 from edgellm.model import Model
+from edgellm.session.answering import chat_prompt
+from edgellm.session.chat import Chat
 from edgellm.session.contract import Session
 from edgellm.session.opener import open_session
 from edgellm.session.simulated import FloatSession, SimulatedDevice
 from edgellm.simulator.sampling import Sampler
 from edgellm.targets.protocol import Encoding
 from edgellm.tokenizer import StopScanner, Tokenizer
+from edgellm.tokenizer.chat import frames_replies
 
 
 @json_command("run", 'edgellm run build/stories --board sim-m4 --prompt "Once upon a time"')
 @click.argument("model")
 @click.option("--prompt", help="Plain text. The tokenizer's start token goes before it.")
+@click.option("--chat", is_flag=True, help="Wrap the prompt in the chat template.")
 @click.option("--prompts", type=FILE, help="A sentence on each line, to be answered.")
 @click.option("--tokens", metavar="1,2,3", help="Token ids, fed as given.")
 @click.option("--tokenizer", type=FILE, help="In place of the checkpoint's own.")
@@ -44,6 +57,7 @@ def command(
     out: Output,
     model: str,
     prompt: str | None,
+    chat: bool,
     prompts: Path | None,
     tokens: str | None,
     tokenizer: Path | None,
@@ -61,15 +75,22 @@ def command(
     """
     if [prompt, prompts, tokens].count(None) != 2:
         raise InputError("Give either --prompt or --tokens, or a file of --prompts.")
-    sampler = Sampler(**{key: options.pop(key) for key in Sampler.__dataclass_fields__})
+    sampler = take_sampler(options)
     source = open_source(model, tokenizer, out, adapter)
     if isinstance(source, Model) and any(options.values()):
         raise InputError(f"A device runs an export, and {model} is a checkpoint. Export it first.")
+    if chat and (tokens is not None or logits):
+        raise InputError("--chat takes text. Leave out --tokens and --logits.")
+    if chat and not (source.tokenizer and source.tokenizer.chat_template):
+        raise InputError("The model has no chat template. Leave out --chat.")
+    has_schema = isinstance(source, Export) and source.grammar is not None
+    if has_schema and not chat and tokens is None and frames_replies(source.tokenizer):
+        out.note("This is a chat model, and the prompt gets no template. Add --chat for that.")
     if prompts or source.commands:
         if tokens is not None or logits or stops:
             raise InputError("An answer is to a sentence. Leave out --tokens, --logits and --stop.")
         lines = read_text(prompts).split("\n") if prompts else []
-        with asking(out, source, sampler, **options) as ask:
+        with asking(out, source, sampler, chat, **options) as ask:
             if prompt is not None:
                 return answer_one(out, ask, prompt)
             return answer_each(out, ask, lines if lines[-1] else lines[:-1])
@@ -77,13 +98,17 @@ def command(
         raise InputError("--logits come from the simulator. Leave out --board and --port.")
     if stops and source.tokenizer is None:
         raise InputError("--stop is text, but the model has no tokenizer. Pass --tokenizer.")
-    if isinstance(source, Export) and source.grammar and (stops or sampler.repetition_penalty > 1):
+    if has_schema and (stops or sampler.repetition_penalty > 1):
         raise InputError("The schema shapes the answer. Leave out --stop and --repetition-penalty.")
     scanner = StopScanner(stops)
-    prefix = source.graph.prefix if isinstance(source, Export) else ()
+    prefix = source.outline.prefix if isinstance(source, Export) else ()
+    if chat and not has_schema:
+        return _chat(out, source, prompt or "", sampler, max_tokens, stops, options)
     ids = (
         _parse_ids(tokens)
         if tokens is not None
+        else chat_prompt(source, prompt or "")
+        if chat and isinstance(source, Export)
         else _encode(source.tokenizer, prompt or "", prefix)
     )
     room = _room(source, len(prefix) + len(ids))
@@ -94,7 +119,8 @@ def command(
             if isinstance(source, Export)
             else FloatSession(lower(source))
         )
-        if prompt is not None:
+        note_slow_draws(out, target, sampler)
+        if prompt is not None and not chat:
             kind = Encoding.TEXT if prefix else Encoding.START_AND_TEXT
             ids = own_tokens(out, target, ids, prompt, kind)
         if logits and isinstance(target, SimulatedDevice | FloatSession):
@@ -116,6 +142,38 @@ def command(
     if count == len(generated) < max_tokens and not scanner.stopped:
         out.note("The context is full. Export with a larger --context, or with --endless.")
     return {"prompt_tokens": ids, "tokens": generated, "text": text}
+
+
+def _chat(
+    out: Output,
+    source: Model | Export,
+    prompt: str,
+    sampler: Sampler,
+    max_tokens: int,
+    stops: tuple[str, ...],
+    options: dict[str, Any],
+) -> Result:
+    with ExitStack() as stack:
+        if isinstance(source, Export):
+            chat = Chat(source, stack.enter_context(open_session(source, progress=out, **options)))
+        else:
+            graph = lower(source)
+            chat = Chat(
+                _Checkpoint(source.tokenizer, graph, graph.max_context), FloatSession(graph)
+            )
+        note_slow_draws(out, chat.session, sampler)
+        messages = [{"role": "user", "content": prompt}]
+        reply = chat.reply(messages, sampler=sampler, max_tokens=max_tokens, stop=stops)
+        show_reply(out, reply, max_tokens)
+    return {"prompt_tokens": reply.prompt, "tokens": reply.tokens, "text": reply.text}
+
+
+@dataclass(frozen=True)
+class _Checkpoint:
+    tokenizer: Tokenizer | None
+    outline: Graph
+    context: int
+    endless: bool = True
 
 
 def _parse_ids(text: str) -> list[int]:

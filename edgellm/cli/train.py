@@ -3,8 +3,7 @@ from typing import Any
 
 import click
 
-from edgellm.cli.common import FILE, PATH, Output, Result, json_command
-from edgellm.cli.options import Size
+from edgellm.cli.common import FILE, PATH, Output, Result, Size, json_command
 from edgellm.training.sizing import WEIGHT_BYTES
 from edgellm.training.trainer import TEACHER, train
 

@@ -58,10 +58,15 @@ class FedSequence:
             self._restore(self._snapshots[base], base)
         self.feed(again)
 
-    def snapshot(self) -> None:
+    @property
+    def needs_snapshots(self) -> bool:
         rewinds, n_slots = self._ways_back
-        if rewinds or not n_slots or not self._fed_tokens:
+        return not rewinds and n_slots > 0
+
+    def snapshot(self) -> None:
+        if not self.needs_snapshots or not self._fed_tokens:
             return
+        n_slots = self._ways_back[1]
         if (slot := self._snapshots.pop(self.position, None)) is None:
             if len(self._snapshots) == n_slots:
                 del self._snapshots[next(iter(self._snapshots))]

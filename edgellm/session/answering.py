@@ -7,6 +7,7 @@ from edgellm.grammar import Answer
 from edgellm.grammar.answering import TooLongError
 from edgellm.session.contract import Session
 from edgellm.session.opener import check_identity
+from edgellm.session.prompts import Prompter
 from edgellm.simulator.sampling import Sampler
 
 
@@ -18,7 +19,14 @@ def require_schema(export: Export) -> None:
         )
 
 
-def answer(export: Export, session: Session, text: str, sampler: Sampler | None = None) -> Answer:
+def chat_prompt(export: Export, text: str) -> list[int]:
+    assert export.tokenizer
+    return Prompter(export.tokenizer, export.outline).encode([{"role": "user", "content": text}])
+
+
+def answer(
+    export: Export, session: Session, text: str, sampler: Sampler | None = None, chat: bool = False
+) -> Answer:
     """Resets the session first. Raises TooLongError for a sentence that the context cannot take."""
     require_schema(export)
     check_identity(export, session)
@@ -29,7 +37,12 @@ def answer(export: Export, session: Session, text: str, sampler: Sampler | None 
         reply = sentences.ask(session, text.encode(), sentences.Request())
         return sentences.answer_of(reply, answerer.layout, text)
     assert export.grammar and export.tokenizer
-    ids = export.tokenizer.encode(text, start=not export.graph.prefix)
+    ids = (
+        chat_prompt(export, text)
+        if chat
+        else export.tokenizer.encode(text, start=not export.outline.prefix)
+    )
+    (sampler or Sampler()).require_plain()
     session.reset()
     try:
         session.feed(ids)

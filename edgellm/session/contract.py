@@ -47,6 +47,10 @@ class Session(Protocol):
         With full caches that is any. Otherwise it is that of a snapshot, or the start.
         """
 
+    @property
+    def needs_snapshots(self) -> bool:
+        """Whether `snapshot` does anything."""
+
     def snapshot(self) -> None:
         """Makes this position resumable. Only the few that were used last stay so."""
 

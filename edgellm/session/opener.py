@@ -71,6 +71,7 @@ def start_device(
     progress: Progress = SILENT,
 ) -> Iterator[Device]:
     """Builds the firmware and runs it on this computer, until the block ends."""
+    export.check_weights()
     with (
         export_for_board(export, board, progress) as planned,
         start_firmware(

@@ -84,6 +84,16 @@ class Chat:
         return ids
 
 
+def frames_replies(tokenizer: Tokenizer | None) -> bool:
+    """Whether a template puts anything between a message and its reply, as a chat model's does."""
+    if tokenizer is None or tokenizer.chat_template is None:
+        return False
+    try:
+        return not render_chat(tokenizer, [_message("user", _REPLY)]).endswith(_REPLY)
+    except InputError:
+        return False
+
+
 def compile_chat(tokenizer: Tokenizer) -> Chat:
     """Raises InputError, with the reason, unless fixed parts reproduce the template."""
     first_turn = _compile_turn(tokenizer, ["user"], history=[])

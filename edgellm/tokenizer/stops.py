@@ -10,12 +10,13 @@ MAX_STOP_BYTES = 32  # EDGELLM_MAX_STOP_SIZE
 class StopScanner:
     """Holds back text that may be the beginning of a stop string, until that is known."""
 
-    def __init__(self, stops: Sequence[str]) -> None:
+    def __init__(self, stops: Sequence[str], max_bytes: int = MAX_STOP_BYTES) -> None:
         for stop in stops:
-            if not 0 < len(stop.encode(errors="replace")) <= MAX_STOP_BYTES:
+            if not 0 < len(stop.encode(errors="replace")) <= max_bytes:
                 raise InputError(
-                    f"The stop string {stop[:40]!r} must have 1 to {MAX_STOP_BYTES} bytes. "
-                    "Give its beginning only."
+                    f"The stop string {stop[:40]!r} must have 1 to {max_bytes} bytes. "
+                    "Give its beginning only.",
+                    param="stop",
                 )
         self._stops = stops
         self._held = ""

@@ -21,9 +21,12 @@ _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 
 
 def render_chat(
-    tokenizer: Tokenizer, messages: Sequence[Message], add_generation_prompt: bool = True
+    tokenizer: Tokenizer,
+    messages: Sequence[Message],
+    add_generation_prompt: bool = True,
+    **more: Any,
 ) -> str:
-    """The conversation as markup, which already holds any start token."""
+    """The conversation as markup, which already holds any start token. `more` has variables."""
     if tokenizer.chat_template is None:
         raise InputError(
             "The tokenizer has no chat template. Use an instruction-tuned checkpoint, or put a "
@@ -35,6 +38,7 @@ def render_chat(
         "add_generation_prompt": add_generation_prompt,
         "tools": None,
         "documents": None,
+        **more,
         "raise_exception": _raise,
         "strftime_now": TODAY.strftime,
     }

@@ -2,9 +2,14 @@
 
 import io
 import json
+import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from prompt_toolkit.application import create_app_session
+from prompt_toolkit.input import create_pipe_input
+from prompt_toolkit.output import DummyOutput
 
 from edgellm.bundle import load_export
 from edgellm.cli import run_command
@@ -13,6 +18,7 @@ from edgellm.lower import lower
 from edgellm.quant.vocabulary import prune_vocabulary
 from edgellm.session.simulated import SimulatedDevice
 from edgellm.simulator.reference import FloatRun
+from edgellm.simulator.sampling import Sampler
 from tests.support import needs
 from tests.support.exports import quick_export, stories_export
 from tests.support.text import text_model
@@ -123,3 +129,36 @@ def test_a_pruned_export_saves_what_it_says_and_still_runs_and_evaluates(stories
     assert "export the checkpoint again" in cli("plan", out, *options)[1]["error"]
     text.write_text("")
     assert "is empty" in cli("plan", *files, *options)[1]["error"]
+
+
+def test_run_wraps_a_prompt_in_the_template_and_takes_the_samplers(chatty, cli):
+    arguments = "run", chatty.path, "--chat", "--prompt", "a <|im_end|>", "--max-tokens", 3
+    code, result = cli(*arguments, "--logit-bias", "70=100", "--min-p", 0.1)
+    expected = chatty.chat.encode_turn("a <|im_end|>", first=True)
+    assert (code, result["prompt_tokens"], result["tokens"]) == (0, expected, [70] * 3)
+
+
+def test_a_device_runs_without_the_weights_in_this_process(chatty, cli, chat, monkeypatch):
+    needs.tool("gcc")
+    monkeypatch.setattr("edgellm.bundle.blob.read", None)
+    assert cli("run", chatty.path, "--prompt", "a", "--max-tokens", 2, *ON_DEVICE)[0] == 0
+    assert chat("a\n", chatty.path, "--max-tokens", 2, *ON_DEVICE)[0] == 0
+
+
+def test_at_a_terminal_a_paste_is_one_message_and_each_chat_has_its_seed(chatty, chat, capsys):
+    options = "chat", str(chatty.path), "--temperature", "1", "--max-tokens", "8"
+    with (
+        create_pipe_input() as keys,
+        create_app_session(keys, DummyOutput()),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True))
+        keys.send_text("\x1b[200~the\rcat\x1b[201~\r/new\rthe\r\x04")
+        assert run_command(options) == 0
+    shown, notes = capsys.readouterr()
+    first, second = map(int, re.findall(r"--seed (\d+)", notes))
+    session = SimulatedDevice(chatty)
+    session.feed(chatty.chat.encode_turn("the\ncat", first=True))
+    assert first != second
+    assert shown.startswith(chatty.tokenizer.decode(session.generate(Sampler(1, seed=first), 8)))
+    assert chat("the\n", *options[1:]) == chat("the\n", *options[1:], "--seed", 0)

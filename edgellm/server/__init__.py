@@ -1,0 +1,1 @@
+"""An HTTP server for one export, with the routes and fields of OpenAI's API."""

@@ -1,0 +1,146 @@
+"""The server's decoding beside `bench`, its second turn beside llama.cpp's server, and its memory.
+
+    python -m tools.serving.speed EXPORT --gguf Q4_0.gguf --peer-python VENV/bin/python
+
+The peer's environment needs llama-cpp-python[server], built on this machine. The two take turns.
+Each figure is given by the clock and in CPU time. On a busy machine, trust the second.
+"""
+
+import argparse
+import os
+import socket
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from edgellm.bundle import load_export
+from edgellm.session.opener import start_device
+from edgellm.verifier.bench import bench
+from tools.serving import CHAT, Server, serving, started
+
+_SYSTEM = (
+    "You run a small greenhouse. It has a heater, two vents, a fan, a mist line and four beds, in "
+    "which tomatoes, basil, lettuce and peppers grow. Answer the gardener's questions plainly, and "
+    "say when a reading is outside the range that the plants like. "
+)
+_TOPICS = ("tomatoes", "basil", "lettuce", "peppers", "the heater", "the vents", "the fan", "mist")
+
+
+def cpu_s(*processes: psutil.Process) -> float:
+    """Linux counts each thread's time in nanoseconds."""
+    files = (
+        path for each in processes for path in Path(f"/proc/{each.pid}/task").glob("*/schedstat")
+    )
+    return sum(int(path.read_text().split()[0]) for path in files) / 1e9
+
+
+def family(server: Server) -> list[psutil.Process]:
+    return [server.process, *server.process.children()]
+
+
+def text_of(chunk: dict[str, Any]) -> str:
+    return "".join(choice["delta"].get("content") or "" for choice in chunk["choices"])
+
+
+def second_turn(server: Server, number: int) -> tuple[float, float]:
+    """Seconds to the first token, and the CPU time of a request for that token alone."""
+    first = f"In one short sentence, what should I know about {_TOPICS[number % len(_TOPICS)]}?"
+    messages = [{"role": "system", "content": _SYSTEM * 3}, {"role": "user", "content": first}]
+    body = {"messages": messages, "temperature": 0, "max_tokens": 24}
+    messages.append(server.ask(CHAT, body)[1]["choices"][0]["message"])
+    messages[-1] = {key: messages[-1][key] for key in ("role", "content")}
+    messages.append({"role": "user", "content": "Thanks. And what should I do about it tonight?"})
+    time.sleep(0.2)  # threads that spin for more work have stopped
+    processes = family(server)
+    before, start = cpu_s(*processes), time.perf_counter()
+    times = [
+        time.perf_counter() for c in server.stream(CHAT, body | {"max_tokens": 1}) if text_of(c)
+    ]
+    return times[0] - start, cpu_s(*processes) - before
+
+
+def decoding(server: Server, positions: int, stops: tuple[int, ...]) -> tuple[float, float, float]:
+    """A streamed completion's seconds for each token, its CPU time, and the runner's share."""
+    body = {"prompt": [1], "temperature": 0, "max_tokens": positions}
+    server.ask("/v1/completions", body | {"prompt": [2], "max_tokens": 1})
+    body |= {"stream_options": {"include_usage": True}, "logit_bias": dict.fromkeys(stops, -100)}
+    own, runner, start = cpu_s(server.process), cpu_s(server.runner), time.perf_counter()
+    *_, last = server.stream("/v1/completions", body)
+    wall_s, count = time.perf_counter() - start, last["usage"]["completion_tokens"]
+    own, runner = cpu_s(server.process) - own, cpu_s(server.runner) - runner
+    return wall_s / count, (own + runner) / count, runner / (own + runner)
+
+
+def spread(values: Iterator[float] | list[float], scale: float = 1e3) -> str:
+    scaled = [scale * value for value in values]
+    return f"{statistics.median(scaled):.1f} ({min(scaled):.1f} to {max(scaled):.1f})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("export", type=Path)
+    parser.add_argument("--gguf")
+    parser.add_argument("--peer-python")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--positions", type=int, default=128)
+    parser.add_argument("--rounds", type=int, default=5)
+    given = parser.parse_args()
+    export, threads, rounds = load_export(given.export), str(given.threads), range(given.rounds)
+    with ExitStack() as stack:
+        ours = stack.enter_context(serving(given.export, "--threads", threads))
+        device = stack.enter_context(start_device(export, threads=given.threads))
+        device.feed([1] * 8)
+        benched, served = [], []
+        for _ in rounds:
+            benched.append(
+                1 / bench(export, device, given.positions).summary()["decode_tokens_per_s"]
+            )
+            served.append(decoding(ours, given.positions, export.outline.stop_tokens))
+        print(
+            f"Decoding, ms a token: bench {spread(benched)}, served {spread(s[0] for s in served)}"
+        )
+        ratios = [b / s[0] for b, s in zip(benched, served, strict=True)]
+        print(f"  served over bench, %: {spread(ratios, 100)}")
+        print(f"  the runner's share of the CPU time, %: {spread((s[2] for s in served), 100)}")
+
+        servers = {"edgellm": ours}
+        if given.gguf:
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                port = str(free.getsockname()[1])
+            command = [given.peer_python, "-m", "llama_cpp.server", "--model", given.gguf]
+            command += ["--host", "127.0.0.1", "--port", port, "--n_ctx", str(export.context)]
+            command += ["--n_threads", threads, "--n_threads_batch", threads, "--verbose", "false"]
+            command += ["--logits_all", "false"]  # its default runs the head for every token
+            servers["llama.cpp"] = stack.enter_context(started(command))
+        turns: dict[str, list[tuple[float, float]]] = {name: [] for name in servers}
+        for number in range(given.rounds + 1):
+            for name, server in servers.items():
+                turns[name].append(second_turn(server, number))
+        for name, (_, *times) in turns.items():  # the first round warms up
+            clock, cpu = spread(t[0] for t in times), spread(t[1] for t in times)
+            print(f"Second turn's first token, ms, {name}: {clock}; in CPU time {cpu}")
+
+        ours.ask(
+            CHAT,
+            {
+                "messages": [{"role": "user", "content": "Hi"}],
+                "max_tokens": 9,
+                "response_format": {"type": "json_object"},
+            },
+        )
+        status = Path(f"/proc/{ours.process.pid}/status").read_text()
+        peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024
+        own, runner = (each.memory_info().rss for each in (ours.process, ours.runner))
+        print(
+            f"Memory, MB: runner {runner / 1e6:.0f}, server {own / 1e6:.0f} (peak {peak / 1e6:.0f})"
+        )
+    print(f"Medians and ranges of {given.rounds} rounds. The load was {os.getloadavg()[0]:.1f}.")
+
+
+if __name__ == "__main__":
+    main()
