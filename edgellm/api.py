@@ -48,6 +48,9 @@ class Settings(TypedDict, total=False):
     prefix: str
     system: str
     schema: str | Path | dict[str, Any]
+    max_string: int
+    max_items: int
+    schema_style: Literal["auto", "compact", "spaced"]
     packages: Sequence[Literal["arduino", "platformio", "zephyr"]]
     score_rows: int
     chunk: int

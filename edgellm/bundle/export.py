@@ -14,7 +14,7 @@ from edgellm.bundle.digests import has_digest
 from edgellm.bundle.memory_plan import Plan
 from edgellm.errors import InputError
 from edgellm.files.textfiles import read_json
-from edgellm.grammar import Grammar, compile_schema
+from edgellm.grammar import Grammar, Style, compile_schema
 from edgellm.grammar.answering import Answerer
 from edgellm.graph import Graph
 from edgellm.graph.endless import make_endless
@@ -171,7 +171,8 @@ class Export:
     def grammar(self) -> Grammar | None:
         if (schema := self.manifest["schema"]) is None or self.commands:
             return None
-        return compile_schema(json.loads(schema), self.tokenizer, self.outline.stop_tokens)
+        style = Style(**self.manifest.get("schema_style", {}))
+        return compile_schema(json.loads(schema), self.tokenizer, self.outline.stop_tokens, style)
 
     @cached_property
     def commands(self) -> Commands | None:

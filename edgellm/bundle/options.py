@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from edgellm.errors import InputError
+from edgellm.grammar.wide_schema import MAX_ITEMS, MAX_STRING
 from edgellm.graph.formats import DEFAULT, FORMATS, WeightType
 from edgellm.graph.ops import CacheType
 
 Effort = Literal["quick", "normal", "best"]
 WeightsIn = Literal["auto", "flash", "ram"]
+SchemaStyle = Literal["auto", "compact", "spaced"]
 Package = Literal["arduino", "platformio", "zephyr"]
 
 # A check takes a value and its flag, and gives the value in the form that the record holds.
@@ -122,6 +124,9 @@ class Options:
     prefix: str | None = _kept(None, "--prefix", _text)
     system: str | None = _kept(None, "--system", _text)
     schema: Path | dict[str, Any] | None = _kept(None, "--schema", _document, digest=True)
+    max_string: int = _kept(MAX_STRING, "--max-string", _whole(1))
+    max_items: int = _kept(MAX_ITEMS, "--max-items", _whole(1))
+    schema_style: SchemaStyle = _kept("auto", "--schema-style", _one_of(get_args(SchemaStyle)))
     packages: tuple[Package, ...] = _kept((), "--package", _packages)
     kv: CacheType = _kept("int8", "--kv", _one_of(get_args(CacheType)))
     context: int | None = _kept(

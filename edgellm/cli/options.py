@@ -52,6 +52,13 @@ _SHARED = (
     _switch("endless", "Let old tokens make room for new ones."),
     click.option("--prefix", help="Text that every sequence starts with, cached in flash."),
     click.option("--schema", type=FILE, help="A JSON Schema. Answers fit it, and fill a C struct."),
+    click.option("--max-string", type=int, help="Where a schema has no maxLength. [default: 64]"),
+    click.option("--max-items", type=int, help="Where a schema has no maxItems. [default: 8]"),
+    click.option(
+        "--schema-style",
+        type=click.Choice(["auto", "compact", "spaced"]),
+        help="What the model reads of its answer. [default: auto, which is spaced for chat models]",
+    ),
     click.option("--system", help="A prefix that is a system message in the chat template."),
     click.option("--score-rows", type=int, help="Tokens that packed scoring takes at once."),
     click.option("--chunk", type=int, help="Tokens that prefill runs at once. [default: by RAM]"),

@@ -23,7 +23,8 @@ def _type_name(ctype: CType, name: str) -> str:
 
 def struct_declarations(grammar: Grammar, name: str) -> str:
     """Declares `<name>_answer` and its types. It needs stdbool.h and stdint.h."""
-    return render_struct("struct.h", grammar.struct, name, max_tokens=grammar.max_tokens)
+    values = {"max_tokens": grammar.max_tokens, "spaced": grammar.style.spaced}
+    return render_struct("struct.h", grammar.struct, name, False, **values)
 
 
 def struct_reader(grammar: Grammar, name: str) -> str:

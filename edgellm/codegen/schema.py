@@ -31,10 +31,11 @@ def schema_addon(name: str, grammar: Grammar) -> Addon:
         defines={
             "EL_GRAMMAR_COUNTERS": f"{grammar.automaton.n_counters}u",
             "EL_ANSWER_READER": f'"../{reader}"',
+            **({"EL_GRAMMAR_SPACED": 1} if grammar.style.spaced else {}),
         },
         data=pack_tables(grammar),
-        identity=meaning(root.shape),
-        state_bytes=_DRAFT_BYTES + 2 * grammar.automaton.n_counters,
+        identity=meaning(root.shape) + " spaced" * grammar.style.spaced,
+        state_bytes=_DRAFT_BYTES + 8 * grammar.style.spaced + 2 * grammar.automaton.n_counters,
         code_bytes=_BASE_CODE_BYTES + sum(map(_reader_bytes, root.parts())),
         stack_bytes=_BASE_STACK_BYTES + _LEVEL_STACK_BYTES * _depth(root),
         firmware_ram_bytes=answer_bytes(root) + 4 * grammar.max_tokens + 16,

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from edgellm.bundle import INCOMING, MANIFEST, WEIGHTS, Export, is_export, load_export
 from edgellm.bundle.memory_plan import Plan
@@ -20,7 +19,7 @@ from edgellm.exporter.edits import check_undigested_tokenizer, report_edits_left
 from edgellm.exporter.inherit import Inherited, inherit
 from edgellm.exporter.writer import Contents, write_export
 from edgellm.files.textfiles import read_json
-from edgellm.grammar import Grammar, compile_schema
+from edgellm.grammar import Grammar, Style, compile_schema
 from edgellm.grammar.heads import heads_from, heads_of
 from edgellm.grammar.layout import lay_out, unnamed_fields
 from edgellm.grammar.reading import check_commands
@@ -37,6 +36,7 @@ from edgellm.quant import quantise, shape_graph
 from edgellm.quant.vocabulary import Pruning, prune_vocabulary
 from edgellm.targets.boards import Board, load_board
 from edgellm.tokenizer import compile_chat
+from edgellm.tokenizer.chat import frames_replies
 
 Source = str | Path | Model | Export
 
@@ -121,6 +121,7 @@ def export(
         tokenizer=origin.tokenizer,
         schema=job.grammar.schema_text if job.grammar else None,
         commands=origin.commands,
+        schema_style=job.grammar.style if job.grammar else None,
         source=origin.source,
         report=report,
         packages=job.options.packages,
@@ -159,7 +160,9 @@ class _Job:
         elif options.prune_vocabulary is not None:
             pruning = prune_vocabulary(origin, options.prune_vocabulary)
             origin = pruning.model
-        grammar = _grammar(origin, options.schema)
+        grammar = _grammar(origin, options, inherited)
+        if grammar:
+            _report_narrowing(grammar, progress)
         addons = _addons(origin, options, grammar, progress)
         return cls(origin, target, options, grammar, addons, progress, pruning, inherited)
 
@@ -301,9 +304,37 @@ def _addons(
     return tuple(addons)
 
 
-def _grammar(origin: Model | Export, schema: Path | dict[str, Any] | None) -> Grammar | None:
-    if schema is None:
+def _grammar(
+    origin: Model | Export, options: Options, inherited: Inherited | None
+) -> Grammar | None:
+    if (schema := options.schema) is None:
         return None
     stops = origin.stored_graph.stop_tokens if isinstance(origin, Export) else origin.stop_tokens
     document = schema if isinstance(schema, dict) else read_json(schema)
-    return compile_schema(document, origin.tokenizer, stops)
+    if options.schema_style != "auto":
+        spaced = options.schema_style == "spaced"
+    elif (
+        isinstance(origin, Export)
+        and inherited
+        and "schema" in inherited.kept
+        and "schema_style" not in options.stated
+    ):
+        spaced = origin.manifest.get("schema_style", {}).get("spaced", False)  # and so its bits
+    else:
+        spaced = frames_replies(origin.tokenizer)
+    style = Style(options.max_string, options.max_items, spaced)
+    return compile_schema(document, origin.tokenizer, stops, style)
+
+
+def _report_narrowing(grammar: Grammar, progress: Progress) -> None:
+    bounds = {
+        "string": f"{grammar.style.max_string:,} characters. Add maxLength, or pass --max-string",
+        "array": f"{grammar.style.max_items:,} items. Add maxItems, or pass --max-items",
+    }
+    for kind in dict.fromkeys(note.kind for note in grammar.notes):
+        first, *others = (note.pointer for note in grammar.notes if note.kind == kind)
+        place = f"{first!r:.200}" + f" (and at {len(others):,} more)" * bool(others)
+        if kind in bounds:
+            progress.note(f"The {kind} at {place} has no bound, so it gets {bounds[kind]}.")
+        else:
+            progress.warn(f"The schema at {place} {kind}.")

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from edgellm.codegen.weights import pack_weights
 from edgellm.exporter.destination import holding, installing
 from edgellm.files import resources
 from edgellm.files.textfiles import read_text
+from edgellm.grammar import Style
 from edgellm.graph import Graph
 from edgellm.graph.constants import Matrix
 from edgellm.graph.numerics import ARITHMETIC_VERSION
@@ -45,6 +46,7 @@ class Contents:
     tokenizer: Tokenizer | None
     schema: str | None  # as JSON text, which keeps the order of its properties
     commands: Commands | None
+    schema_style: Style | None
     source: str | None
     report: dict[str, Any]
     packages: tuple[str, ...]
@@ -87,6 +89,7 @@ def write_export(contents: Contents, destination: Path, progress: Progress) -> b
         "endless": graph.endless,
         "tokenizer": contents.tokenizer is not None,
         "schema": contents.schema,
+        **({"schema_style": asdict(contents.schema_style)} if contents.schema_style else {}),
         "addons": [addon.name for addon in request.addons],
         "cflags": cflags,
         "cuda_arch": None if graph.is_encoder else board.cuda_arch,

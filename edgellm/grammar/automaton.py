@@ -27,6 +27,7 @@ class Automaton:
 
     states: Sequence[Sequence[Edge]]
     selectors: dict[AnyOf, int]
+    is_spaced: bool = False
 
     @property
     def n_counters(self) -> int:
@@ -37,11 +38,12 @@ class Automaton:
         return list(dict.fromkeys(edge.rule for edges in self.states for edge in edges))
 
 
-def build_automaton(root: Shape) -> Automaton:
+def build_automaton(root: Shape, is_spaced: bool = False) -> Automaton:
     builder = _Builder()
-    builder.add_answers(root)
+    builder.add_answers(root, is_spaced)
     choices = dict.fromkeys(shape for shape in walk(root) if isinstance(shape, AnyOf))
-    automaton = Automaton(builder.states, {each: builder.add_selector(each) for each in choices})
+    selectors = {each: builder.add_selector(each) for each in choices}
+    automaton = Automaton(builder.states, selectors, is_spaced)
     if len(automaton.rules) > MAX_RULES:
         raise too_large()
     return automaton
@@ -53,9 +55,11 @@ class _Builder:
         self.states: list[Edges] = []
         self.n_edges = self.work = 0
 
-    def add_answers(self, root: Shape) -> None:
+    def add_answers(self, root: Shape, is_spaced: bool) -> None:
+        self.paths.is_spaced = is_spaced
         end = self.paths.state([])
-        first = self.paths.shape(root, [Edge(END, END, end)])
+        first = self.paths.spaced(self.paths.shape(root, [Edge(END, END, end)]), 0)
+        self.paths.is_spaced = False  # selectors read the compact text
         self._add(first, lambda subset: 0 if end in subset else None)
 
     def add_selector(self, choice: AnyOf) -> int:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +10,19 @@ from edgellm.errors import InputError
 from edgellm.grammar.automaton import Automaton, build_automaton
 from edgellm.grammar.layout import CType, lay_out
 from edgellm.grammar.matcher import Matcher
-from edgellm.grammar.schema import read_schema
+from edgellm.grammar.shapes import max_spacing
 from edgellm.grammar.tokens import TokenTable, choose_tokens
+from edgellm.grammar.wide_schema import MAX_ITEMS, MAX_STRING, Note, read_wide
 from edgellm.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Style:
+    """A manifest stores these fields by name."""
+
+    max_string: int = MAX_STRING  # where the schema has no bound
+    max_items: int = MAX_ITEMS
+    spaced: bool = False  # the model chooses the white space and the tokens, so nothing is forced
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,8 @@ class Grammar:
     automaton: Automaton
     tokens: TokenTable
     struct: CType
+    style: Style = field(default_factory=Style)
+    notes: tuple[Note, ...] = ()
 
     @cached_property
     def matcher(self) -> Matcher:
@@ -36,15 +48,20 @@ class Grammar:
     @property
     def max_tokens(self) -> int:
         """No answer has more bytes than this, and every token adds at least one."""
-        return self.struct.shape.max_bytes
+        shape = self.struct.shape
+        return shape.max_bytes + self.style.spaced * (1 + max_spacing(shape))
 
 
-def compile_schema(schema: Any, tokenizer: Tokenizer | None, stops: Sequence[int]) -> Grammar:
+def compile_schema(
+    schema: Any, tokenizer: Tokenizer | None, stops: Sequence[int], style: Style | None = None
+) -> Grammar:
     """`schema` is the parsed JSON, and `stops` are the tokens with which the model ends a text."""
-    root = read_schema(schema)
+    style = style or Style()
+    root, notes = read_wide(schema, style.max_string, style.max_items)
     if tokenizer is None:
         raise InputError(
             "A schema constrains text, but the model has no tokenizer. Pass --tokenizer."
         )
-    automaton = build_automaton(root)
-    return Grammar(schema, automaton, choose_tokens(root, tokenizer, stops), lay_out(root))
+    automaton = build_automaton(root, style.spaced)
+    tokens = choose_tokens(root, tokenizer, stops, automaton)
+    return Grammar(schema, automaton, tokens, lay_out(root), style, notes)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from edgellm.grammar.compiler import Grammar
 from edgellm.grammar.layout import unpack_answer
+from edgellm.grammar.shapes import with_spacing
 from edgellm.graph.numerics import INT32_MAX, Ints, lookup, shift_down
 from edgellm.simulator import sampling
 from edgellm.simulator.sampling import ONE, Sampler
@@ -88,7 +89,7 @@ def generate_answer(grammar: Grammar, run: Run, sampler: Sampler | None = None) 
             break
         tokens.append(token)
         place = matcher.after(place, token)
-    text = b"".join(matcher.texts[token] for token in tokens).decode()
+    text = with_spacing(b"".join(matcher.texts[token] for token in tokens), bytes.strip).decode()
     confidence = int(probability(logprob, run.exp2))
     return Answer(tuple(tokens), text, json.loads(text), logprob, confidence)
 

@@ -77,7 +77,13 @@ def _kind_name(shape: Shape) -> str:
         case Number():
             return "number" if shape.decimals else "integer"
         case Object():
-            return plain_label(tag) if (tag := tag_of(shape)) else "object"
+            return (
+                plain_label(tag)
+                if (tag := tag_of(shape))
+                else "object"
+                if shape.ends == b"{}"
+                else "tuple"
+            )
     return "string" if isinstance(shape, Text) else "array"
 
 
@@ -117,7 +123,7 @@ def _lay_out(shape: Shape, stem: str, names: Names) -> CType:
         case Quote():  # a uint16_t offset and length
             return CType(shape, stem, 4, 2)
         case Text():
-            return CType(shape, stem, 4 * shape.longest + 1, 1)
+            return CType(shape, stem, shape.max_text_bytes + 1, 1)
         case Array():  # a uint16_t count, then the items
             item = inner(shape.item, "item")
             items = Member("items", item, round_up(2, item.alignment))
@@ -302,8 +308,9 @@ def unpack_value(ctype: CType, data: bytes, offset: int, quoted: Quoted) -> Any:
             chosen = ctype.members[below(len(ctype.members), 2)]
             return unpack_value(chosen.type, data, offset + chosen.offset, quoted)
         case Object():
-            return {
+            values = {
                 field.name: unpack_value(member.type, data, offset + member.offset, quoted)
                 for field, member in zip(shape.fields, ctype.members, strict=True)
                 if field.required or data[offset + member.flag_offset]
             }
+            return values if shape.ends == b"{}" else list(values.values())

@@ -31,6 +31,7 @@ class Options:
 class Matcher:
     def __init__(self, automaton: Automaton, table: TokenTable) -> None:
         self._states, self._table = automaton.states, table
+        self._forces = not automaton.is_spaced
         groups = self._table.literal + self._table.plain + self._table.other
         self.texts = {token.id: token.text for token in groups}
         self.texts |= dict.fromkeys(self._table.stops, b"")
@@ -51,6 +52,10 @@ class Matcher:
         """Whether the text is a whole answer."""
         place = self._walk(self.start, text)
         return place is not None and END in self._open(place)
+
+    def next_bytes(self, text: bytes) -> list[int]:
+        place = self._walk(self.start, text)
+        return sorted(self._open(place)) if place else []
 
     def _walk(self, place: Place, text: bytes) -> Place | None:
         """None if no answer continues so."""
@@ -84,7 +89,9 @@ class Matcher:
             tokens += [self._plain_ids[self._plain_sizes <= room], np.array(other, np.int64)]
         if literal and END in self._open(place):
             tokens.append(self.stops)
-        longest = max(literal, key=lambda token: len(token.text), default=None)
+        longest = max(
+            literal if self._forces else [], key=lambda token: len(token.text), default=None
+        )
         forced = longest and len(longest.text) <= self._forced_bytes(place, len(longest.text))
         return Options(np.sort(np.concatenate(tokens)), longest.id if longest and forced else None)
 

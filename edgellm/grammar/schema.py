@@ -1,4 +1,7 @@
-"""Read a JSON Schema into shapes. A keyword that would not be enforced is refused by name."""
+"""Read a JSON Schema into shapes. A keyword that would not be enforced is refused by name.
+
+This is all that a trained encoder takes. wide_schema.py adds what a decoder can also follow.
+"""
 
 import math
 import re
@@ -33,12 +36,12 @@ _NUMBER_STEPS = 1000  # a number gets three decimals, or more until its range ha
 _MAX_DECIMALS = 9
 _EXACT_IN_A_DOUBLE = 10**15 - 1
 
-_NOTES = {
+NOTES = {
     *("$schema", "$id", "$comment", "$defs", "definitions", "title", "description"),
     *("default", "examples", "deprecated", "readOnly", "writeOnly", "x-c-name"),
 }
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-_KEYWORDS = {
+KEYWORDS = {
     "object": {"properties", "required", "additionalProperties"},
     "array": {"items", "minItems", "maxItems"},
     "string": {"minLength", "maxLength"},
@@ -48,13 +51,16 @@ _KEYWORDS = {
     "null": set(),
 }
 _VARNAMES = "x-enum-varnames"  # as OpenAPI Generator spells it
-_SUPPORTED = {"type", "enum", _VARNAMES, "const", "anyOf", "$ref"}.union(*_KEYWORDS.values())
+_SUPPORTED = {"type", "enum", _VARNAMES, "const", "anyOf", "$ref"}.union(*KEYWORDS.values())
 _PYTHON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 
 
 def read_schema(document: Any, usual_length: int | None = None) -> Shape:
     """`usual_length` stands in for a string's maxLength, where it has none."""
-    shape = _Reader(document, usual_length).read(document, _Place())
+    return within_limit(Reader(document, usual_length).read(document, Place()))
+
+
+def within_limit(shape: Shape) -> Shape:
     if shape.max_bytes > MAX_ANSWER_BYTES:
         raise InputError(
             f"An answer to the schema could take {shape.max_bytes:,} bytes, and the limit is "
@@ -64,40 +70,40 @@ def read_schema(document: Any, usual_length: int | None = None) -> Shape:
 
 
 @dataclass(frozen=True)
-class _Place:
+class Place:
     pointer: str = "#"
     depth: int = 0
     references: tuple[str, ...] = ()  # those being expanded
 
-    def inside(self, step: str) -> "_Place":
-        return _Place(f"{self.pointer}/{step}", self.depth + 1, self.references)
+    def inside(self, step: str) -> "Place":
+        return Place(f"{self.pointer}/{step}", self.depth + 1, self.references)
 
     def error(self, message: str) -> InputError:
         pointer = self.pointer if len(self.pointer) < 200 else f"{self.pointer[:200]}..."
         return InputError(f"In the schema at {pointer!r}: {message}")
 
 
-class _Reader:
+class Reader:
     def __init__(self, document: Any, usual_length: int | None) -> None:
         self.usual = {} if usual_length is None else {"maxLength": usual_length}
         self.document, self.n_parts, self.text_bytes = document, 0, 0
 
-    def read(self, schema: Any, place: _Place) -> Shape:
+    def read(self, schema: Any, place: Place) -> Shape:
         shape = self._shape(schema, place)
         if "x-c-name" not in schema:
             return shape
-        name = _c_name(schema["x-c-name"], place)
+        name = c_name(schema["x-c-name"], place)
         if isinstance(shape, Constants) and len(shape.spellings) == 1:  # which may join an enum
             shape = replace(shape, c_names=((shape.spellings[0], name),))
         return replace(shape, c_name=name)
 
-    def _shape(self, schema: Any, place: _Place) -> Shape:
+    def _shape(self, schema: Any, place: Place) -> Shape:
         self._count(1, place)
         if place.depth > MAX_DEPTH:
             raise place.error(f"it is nested more than {MAX_DEPTH} deep. Flatten it.")
         if not isinstance(schema, dict):
             raise place.error('a schema must be an object, such as {"type": "boolean"}.')
-        if unknown := sorted(schema.keys() - _SUPPORTED - _NOTES):
+        if unknown := sorted(schema.keys() - _SUPPORTED - NOTES):
             raise place.error(
                 f"the keyword {unknown[0]!r} is not supported. Remove it, or use "
                 f"{', '.join(sorted(_SUPPORTED))}."
@@ -107,25 +113,25 @@ class _Reader:
             return self._reference(schema["$ref"], place)
         if "anyOf" in schema:
             _allow_only(schema, {"anyOf"}, "anyOf", place)
-            listed = enumerate(_filled_list(schema, "anyOf", place))
-            return _any_of([self.read(each, place.inside(f"anyOf/{i}")) for i, each in listed])
+            listed = enumerate(filled_list(schema, "anyOf", place))
+            return any_of([self.read(each, place.inside(f"anyOf/{i}")) for i, each in listed])
         for keyword in "const", "enum":
             if keyword in schema:
                 _allow_only(schema, {keyword, "type", _VARNAMES}, keyword, place)
                 return self._constants(schema, place)
-        types = _types(schema, place)
-        if not types:
+        wanted = types(schema, place)
+        if not wanted:
             raise place.error("any value would do. Give it a type, an enum or anyOf.")
-        keywords = {"type"}.union(*(_KEYWORDS[name] for name in types))
-        _allow_only(schema, keywords, f"the type {' or '.join(types)}", place)
-        return _any_of([self._typed(name, schema, place) for name in types])
+        keywords = {"type"}.union(*(KEYWORDS[name] for name in wanted))
+        _allow_only(schema, keywords, f"the type {' or '.join(wanted)}", place)
+        return any_of([self._typed(name, schema, place) for name in wanted])
 
-    def _count(self, n_parts: int, place: _Place) -> None:
+    def _count(self, n_parts: int, place: Place) -> None:
         self.n_parts += n_parts
         if self.n_parts > MAX_PARTS:
             raise place.error(f"the schema has more than {MAX_PARTS:,} parts. Simplify it.")
 
-    def _spelling(self, value: Any, place: _Place) -> bytes:
+    def _spelling(self, value: Any, place: Place) -> bytes:
         try:
             text = compact(value)
         except (ValueError, TypeError, RecursionError) as error:
@@ -137,11 +143,15 @@ class _Reader:
             )
         return text
 
-    def _reference(self, reference: Any, place: _Place) -> Shape:
-        if not isinstance(reference, str) or not (reference + "/").startswith("#/"):
-            raise place.error("$ref must point into this file, as '#/$defs/name' does.")
+    def _reference(self, reference: Any, place: Place) -> Shape:
+        target = self._target(reference, place)
         if reference in place.references:
             raise place.error(f"$ref {reference!r} is recursive, so it has no bound. Unroll it.")
+        return self.read(target, Place(reference, place.depth + 1, (*place.references, reference)))
+
+    def _target(self, reference: Any, place: Place) -> Any:
+        if not isinstance(reference, str) or not (reference + "/").startswith("#/"):
+            raise place.error("$ref must point into this file, as '#/$defs/name' does.")
         target = self.document
         for step in unquote(reference).split("/")[1:]:
             name = step.replace("~1", "/").replace("~0", "~")
@@ -149,43 +159,43 @@ class _Reader:
                 target = target[int(name) if isinstance(target, list) and name.isdigit() else name]
             except (LookupError, TypeError, ValueError):
                 raise place.error(f"$ref {reference!r} points to nothing. Correct it.") from None
-        return self.read(target, _Place(reference, place.depth + 1, (*place.references, reference)))
+        return target
 
-    def _constants(self, schema: dict[str, Any], place: _Place) -> Constants:
-        values = [schema["const"]] if "const" in schema else _filled_list(schema, "enum", place)
+    def _constants(self, schema: dict[str, Any], place: Place) -> Constants:
+        values = [schema["const"]] if "const" in schema else filled_list(schema, "enum", place)
         self._count(len(values), place)
-        spellings = {self._spelling(value, place): _type_names(value) for value in values}
-        types = _types(schema, place)
-        kept = [text for text, names in spellings.items() if not types or names & set(types)]
+        spellings = {self._spelling(value, place): type_names(value) for value in values}
+        wanted = types(schema, place)
+        kept = [text for text, names in spellings.items() if not wanted or names & set(wanted)]
         if not kept:
-            raise place.error(f"no listed value has the type {' or '.join(types)}. Correct it.")
+            raise place.error(f"no listed value has the type {' or '.join(wanted)}. Correct it.")
         if _VARNAMES not in schema:
             return Constants(tuple(kept))
-        if len(given := _filled_list(schema, _VARNAMES, place)) != len(values):
+        if len(given := filled_list(schema, _VARNAMES, place)) != len(values):
             raise place.error(
                 f"{_VARNAMES!r} has {len(given)} names for {len(values)} values. Give one for each."
             )
-        named = [(compact(v), _c_name(n, place)) for v, n in zip(values, given, strict=True)]
+        named = [(compact(v), c_name(n, place)) for v, n in zip(values, given, strict=True)]
         return Constants(tuple(kept), tuple(named))
 
-    def _typed(self, name: str, schema: dict[str, Any], place: _Place) -> Shape:
+    def _typed(self, name: str, schema: dict[str, Any], place: Place) -> Shape:
         if name == "object":
             return self._object(schema, place)
         if name == "array":
-            shortest, longest = _lengths(schema, "minItems", "maxItems", place)
+            shortest, longest = lengths(schema, "minItems", "maxItems", place)
             if longest == 0:
                 return Constants((b"[]",))
             if "items" not in schema:
                 raise place.error("an array needs 'items', the schema of its elements. Add it.")
             return Array(self.read(schema["items"], place.inside("items")), shortest, longest)
         if name == "string":
-            shortest, longest = _lengths(self.usual | schema, "minLength", "maxLength", place)
+            shortest, longest = lengths(self.usual | schema, "minLength", "maxLength", place)
             return Text(shortest, longest) if longest else Constants((b'""',))
         if name in ("integer", "number"):
             return _number(schema, name == "integer", place)
         return BOOLEAN if name == "boolean" else NULL
 
-    def _object(self, schema: dict[str, Any], place: _Place) -> Object:
+    def _object(self, schema: dict[str, Any], place: Place) -> Object:
         properties, required = schema.get("properties", {}), schema.get("required", [])
         if not isinstance(properties, dict):
             raise place.error("'properties' must be an object of schemas.")
@@ -206,12 +216,12 @@ class _Reader:
         return Object(tuple(fields))
 
 
-def _allow_only(schema: dict[str, Any], keywords: set[str], beside: str, place: _Place) -> None:
-    if others := sorted(schema.keys() - keywords - _NOTES):
+def _allow_only(schema: dict[str, Any], keywords: set[str], beside: str, place: Place) -> None:
+    if others := sorted(schema.keys() - keywords - NOTES):
         raise place.error(f"the keyword {others[0]!r} is not supported beside {beside}. Remove it.")
 
 
-def _c_name(name: Any, place: _Place) -> str:
+def c_name(name: Any, place: Place) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"_*[A-Za-z0-9]\w*", name, re.ASCII):
         raise place.error(f"{name!r:.60} is no name for C. Use ASCII letters, digits and _.")
     if len(name) > MAX_NAME:
@@ -219,30 +229,30 @@ def _c_name(name: Any, place: _Place) -> str:
     return name
 
 
-def _filled_list(schema: dict[str, Any], keyword: str, place: _Place) -> list[Any]:
+def filled_list(schema: dict[str, Any], keyword: str, place: Place) -> list[Any]:
     if not isinstance(schema[keyword], list) or not schema[keyword]:
         raise place.error(f"{keyword!r} must be a list that is not empty.")
     return schema[keyword]
 
 
-def _types(schema: dict[str, Any], place: _Place) -> list[str]:
+def types(schema: dict[str, Any], place: Place) -> list[str]:
     if "type" not in schema:
         return ["object"] if "properties" in schema else []
     given = schema["type"]
-    names = [given] if isinstance(given, str) else _filled_list(schema, "type", place)
+    names = [given] if isinstance(given, str) else filled_list(schema, "type", place)
     for name in names:
-        if not isinstance(name, str) or name not in _KEYWORDS:
-            raise place.error(f"{name!r:.60} is not a type. Use {', '.join(_KEYWORDS)}.")
+        if not isinstance(name, str) or name not in KEYWORDS:
+            raise place.error(f"{name!r:.60} is not a type. Use {', '.join(KEYWORDS)}.")
     return list(dict.fromkeys(names))
 
 
-def _type_names(value: Any) -> set[str]:
+def type_names(value: Any) -> set[str]:
     if type(value) in _PYTHON_TYPES:
         return {_PYTHON_TYPES[type(value)]}
     return {"number", "integer"} if value == int(value) else {"number"}
 
 
-def _any_of(shapes: list[Shape]) -> Shape:
+def any_of(shapes: list[Shape]) -> Shape:
     """Flattened, and with its enums merged into one. Null and booleans keep their own places."""
     flat = [
         s for each in shapes for s in (each.alternatives if isinstance(each, AnyOf) else [each])
@@ -258,7 +268,7 @@ def _any_of(shapes: list[Shape]) -> Shape:
     return AnyOf(alternatives) if len(alternatives) > 1 else alternatives[0]
 
 
-def _lengths(schema: dict[str, Any], least: str, most: str, place: _Place) -> tuple[int, int]:
+def lengths(schema: dict[str, Any], least: str, most: str, place: Place) -> tuple[int, int]:
     if most not in schema:
         raise place.error(f"it has no {most!r}, so an answer might never end. Add one.")
     shortest, longest = schema.get(least, 0), schema[most]
@@ -270,7 +280,7 @@ def _lengths(schema: dict[str, Any], least: str, most: str, place: _Place) -> tu
     return int(shortest), int(longest)
 
 
-def _number(schema: dict[str, Any], whole: bool, place: _Place) -> Number:
+def _number(schema: dict[str, Any], whole: bool, place: Place) -> Number:
     bounds: dict[str, Fraction] = {}
     for keyword in sorted(_BOUNDS & schema.keys()):
         bound = schema[keyword]

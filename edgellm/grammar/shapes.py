@@ -1,9 +1,12 @@
 """What a schema allows, reduced to six shapes. Each has finitely many spellings."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
+
+from edgellm.grammar.patterns import Choice
 
 
 def compact(value: Any) -> bytes:
@@ -41,6 +44,7 @@ class Number(_Named):
     low: int
     high: int
     decimals: int
+    step: int = 1  # both bounds are multiples of it
 
     @property
     def max_bytes(self) -> int:
@@ -54,10 +58,15 @@ class Text(_Named):
 
     shortest: int
     longest: int
+    pattern: Choice | None = None  # then they are ASCII
+
+    @property
+    def max_text_bytes(self) -> int:
+        return (1 if self.pattern else 4) * self.longest
 
     @property
     def max_bytes(self) -> int:
-        return 4 * self.longest + 2
+        return self.max_text_bytes + 2
 
 
 @dataclass(frozen=True)
@@ -89,10 +98,20 @@ class Field:
 
 
 @dataclass(frozen=True)
+class Item(Field):
+    """Of a tuple, which is an object whose fields have no keys."""
+
+    @property
+    def key(self) -> bytes:
+        return b""
+
+
+@dataclass(frozen=True)
 class Object(_Named):
     """Fields are written in this order."""
 
     fields: tuple[Field, ...]
+    ends: bytes = b"{}"
 
     @property
     def max_bytes(self) -> int:
@@ -133,7 +152,11 @@ def meaning(shape: Shape) -> str:
             case Constants():
                 return [text.decode() for text in part.spellings]
             case Number():
-                return part.low, part.high, part.decimals
+                return part.low, part.high, part.decimals, *[part.step] * (part.step > 1)
+            case Text(pattern=pattern) if pattern:
+                return part.shortest, part.longest, repr(pattern)
+            case Object(ends=b"[]"):
+                return len(part.fields)
             case Object():
                 return [(each.name, each.required) for each in part.fields]
             case AnyOf():
@@ -141,3 +164,28 @@ def meaning(shape: Shape) -> str:
         return part.shortest, part.longest
 
     return json.dumps([(type(part).__name__, own(part)) for part in walk(shape)])
+
+
+def indents(depth: int) -> list[int]:
+    """The spaces that may follow a line end, inside that many objects and arrays."""
+    return sorted({width * min(depth, 8) for width in (0, 2, 4)})
+
+
+def max_spacing(shape: Shape, depth: int = 0) -> int:
+    """The most white space inside a spaced answer."""
+    before_part, before_end = (1 + indents(level)[-1] for level in (depth + 1, depth))
+    match shape:
+        case Array():
+            return shape.longest * (before_part + max_spacing(shape.item, depth + 1)) + before_end
+        case Object():
+            inner = (1 + before_part + max_spacing(each.shape, depth + 1) for each in shape.fields)
+            return sum(inner) + before_end
+        case AnyOf():
+            return max(max_spacing(each, depth) for each in shape.alternatives)
+    return 0
+
+
+def with_spacing(text: bytes, replacement: Callable[[bytes], bytes]) -> bytes:
+    """Replaces each piece of punctuation or white space outside the JSON's strings."""
+    pieces = rb'("(?:[^"\\]|\\.)*")|[,:{\[\s]'
+    return re.sub(pieces, lambda found: found[1] or replacement(found[0]), text)

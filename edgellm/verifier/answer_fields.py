@@ -76,6 +76,7 @@ def _value_fact(ctype: CType, spelling: bytes) -> str:
 def _numbers(shape: Number) -> Iterator[tuple[bytes, list[int]]]:
     scale, third = 10**shape.decimals, shape.low + (shape.high - shape.low) * 379 // 1000
     near_zero = min(max(0, shape.low), shape.high)
+    third -= third % shape.step
     for value in dict.fromkeys([near_zero, shape.high, shape.low, third]):
         whole, fraction = divmod(abs(value), scale)
         digits = f"{fraction:0{shape.decimals}}".rstrip("0")
@@ -84,10 +85,20 @@ def _numbers(shape: Number) -> Iterator[tuple[bytes, list[int]]]:
 
 
 def _texts(shape: Text) -> Iterable[str]:
+    if shape.pattern:
+        return dict.fromkeys(_spelt(shape, last) for last in (False, True))
     size = max(shape.longest, 1)
     pieces = [_CHARACTERS[at : at + size] for at in range(0, len(_CHARACTERS), size)]
     texts = ["", *pieces, "Ab c" * (_LONGEST_TRIED // 4)]
     return dict.fromkeys(text[: shape.longest].ljust(shape.shortest, "x") for text in texts)
+
+
+def _spelt(shape: Text, last: bool) -> str:
+    """Takes the lowest or the highest byte that the pattern allows, until it may end."""
+    matcher, text = Matcher(build_automaton(shape), TokenTable((), (), (), ())), b'"'
+    while not matcher.accepts(text + b'"') and (options := matcher.next_bytes(text)):
+        text += bytes([options[-last]])
+    return text[1:].decode()
 
 
 def _alternatives(ctype: CType, dense: bool) -> Iterator[Case]:
@@ -146,4 +157,4 @@ def _objects(ctype: CType, shape: Object, dense: bool) -> Iterator[Case]:
             if case:
                 parts.append(Case(field.key + case.json, facts=case.facts))
                 words += case.words
-        yield _joined(ctype, b"{}", parts, words)
+        yield _joined(ctype, shape.ends, parts, words)

@@ -17,6 +17,7 @@ from edgellm.errors import InputError
 from edgellm.grammar import Answer, Grammar, generate_answer
 from edgellm.grammar.layout import answer_bytes
 from edgellm.grammar.matcher import Matcher
+from edgellm.grammar.shapes import with_spacing
 from edgellm.simulator.sampling import Sampler
 from edgellm.targets.protocol import Command, Status
 from edgellm.verifier.answer_fields import Case, Word, all_facts, cases, string_words
@@ -66,6 +67,9 @@ def _check_every_value(run: Run, device: Device, grammar: Grammar) -> None:
     dense, missing = cases(grammar.struct, dense=True), all_facts(grammar.struct)
     n_facts, n_answers = len(missing), 0
     dense = dense[1 : 1 + _QUICK_ANSWERS] or dense if run.quick else dense
+    if grammar.style.spaced:  # the application must not see this white space
+        spaced = with_spacing(dense[0].json, lambda sign: sign + (b" " if sign == b":" else b"\n"))
+        dense = [*dense, replace(dense[0], json=spaced)]
     with run.progress.task("Comparing every field and value", len(dense)) as advance:
         for case in dense:
             if _compare_steered(run, device, grammar, case):

@@ -29,7 +29,7 @@ def doubling(levels):
     "keyword",
     ["pattern", "format", "oneOf", "allOf", "not", "if", "multipleOf", "uniqueItems", "maxlength"],
 )
-def test_other_keywords_are_refused_by_name_and_place(keyword):
+def test_an_encoders_schema_takes_no_other_keywords(keyword):
     with pytest.raises(InputError, match=f"'#/properties/a/items'.*'{keyword}' is not supported"):
         read_schema(record(a=array(text(3) | {keyword: 1}, 2)))
 
@@ -37,16 +37,11 @@ def test_other_keywords_are_refused_by_name_and_place(keyword):
 @pytest.mark.parametrize(
     ("schema", "cause"),
     [
-        ({"type": "string"}, "no 'maxLength'"),
-        ({"type": "array", "items": text(1)}, "no 'maxItems'"),
-        ({"type": "array", "maxItems": 1}, "needs 'items'"),
-        ({}, "any value would do"),
-        (record(a=True), "must be an object"),
+        (record(a=3), "must be an object"),
         ({"type": "float"}, "'float' is not a type"),
         ({"enum": []}, "not empty"),
         ({"enum": [1], "type": "string"}, "no listed value"),
-        ({"enum": ["abc"], "maxLength": 2}, "'maxLength' is not supported beside enum"),
-        ({"anyOf": [text(1)], "type": "null"}, "'type' is not supported beside anyOf"),
+        ({"enum": ["abc"], "maxLength": 2}, "no value is sure to fit"),
         ({"const": float("nan")}, "cannot be written as JSON"),
         (record(**{"\ud800": text(1)}), "cannot be written as JSON"),
         (integer(5, 4), "no number"),
@@ -54,8 +49,7 @@ def test_other_keywords_are_refused_by_name_and_place(keyword):
         (integer(True, 4), "'minimum' must be a finite number"),
         (text(1, 2), "'minLength' is above 'maxLength'"),
         (text(10**9), "from 0 to 65,535"),
-        (record() | {"required": ["a"]}, "'a' is required but not in"),
-        (record() | {"additionalProperties": text(1)}, "'additionalProperties' may only"),
+        (record() | {"required": ["a"]}, "properties/a.*no value is sure"),
         (record(a={"$ref": "#"}), "is recursive"),
         ({"$ref": "other.json"}, "must point into this file"),
         ({"$ref": "#/$defs/gone"}, "points to nothing"),

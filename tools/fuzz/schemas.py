@@ -56,6 +56,8 @@ _KEYS = (
     "required",
     "properties",
     "maximum",
+    *("oneOf", "allOf", "not", "dependencies", "prefixItems", "format", "pattern", "multipleOf"),
+    *("additionalProperties", "minLength", "minItems", "exclusiveMinimum"),
     "x-c-name",
     "x-enum-varnames",
 )

@@ -23,6 +23,9 @@ typedef struct {
     uint32_t has_chosen, n_tokens, size;
     /* Tokens wait here until a choice needs the model, so forced text runs as prefill. */
     uint32_t n_unfed, unfed[EL_UNFED_TOKENS];
+#ifdef EL_GRAMMAR_SPACED
+    uint8_t in_string, is_escaped;
+#endif
     el_spot spot;
 } el_draft;
 
@@ -76,6 +79,14 @@ static int el_write_json(el_context *ctx, el_draft *draft)
         draft->unfed[draft->n_unfed++] = el_token_id(token);
         el_walk(grammar, &draft->spot, el_token_text(token), el_token_size(token));
         for (uint32_t i = 0; i < el_token_size(token); i++) {
+#ifdef EL_GRAMMAR_SPACED /* the model sees its white space, and the application does not */
+            const uint8_t byte = el_token_text(token)[i];
+            draft->in_string ^= (uint8_t)(byte == '"' && !draft->is_escaped);
+            draft->is_escaped = (uint8_t)(byte == '\\' && !draft->is_escaped);
+            if (byte <= ' ' && !draft->in_string) {
+                continue;
+            }
+#endif
             answer->json[draft->size++] = (char)el_token_text(token)[i];
         }
     }
@@ -102,6 +113,9 @@ static int el_open_draft(el_context *ctx, const edgellm_sampler *sampler, EL_API
         draft->sampler = sampler;
         draft->callback = NULL;
         draft->has_chosen = draft->n_tokens = draft->size = draft->n_unfed = 0;
+#ifdef EL_GRAMMAR_SPACED
+        draft->in_string = draft->is_escaped = 0;
+#endif
         draft->spot = el_spot_at(0);
     }
     return status;

@@ -5,6 +5,13 @@
 
 #include "el_grammar.h"
 
+/* In a spaced answer the model chooses every token, so that it reads what it would have written. */
+#ifdef EL_GRAMMAR_SPACED
+#define EL_FORCES_TEXT 0
+#else
+#define EL_FORCES_TEXT 1
+#endif
+
 /* A token in the tables: the size of its text, three bytes of id * 4 + kind, and the text. Each
  * list is in the order of the ids, and holds the stop tokens, which have no text. */
 typedef const uint8_t *el_token;
@@ -135,7 +142,7 @@ static inline el_token el_forced_token(const el_grammar *grammar, const el_spot 
     el_spot ahead = *spot;
     el_token longest = NULL;
     uint32_t forced = 0;
-    if (!el_only_edge(grammar, spot)) {
+    if (!EL_FORCES_TEXT || !el_only_edge(grammar, spot)) {
         return NULL;
     }
     for (el_token token; (token = el_next_option(&options)) != NULL;) {
