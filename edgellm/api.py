@@ -85,6 +85,9 @@ class Loading(TypedDict, total=False):
     build_on_board: bool
     require_gpu: bool
     cpu_only: bool
+    serve: str
+    api_key_file: str | Path
+    no_api_key: bool
 
 
 def plan(

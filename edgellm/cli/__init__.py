@@ -12,7 +12,8 @@ from typing import Any
 import click
 
 from edgellm._version import __version__
-from edgellm.errors import EdgellmError, InputError
+from edgellm.errors import EdgellmError, InputError, ToolError
+from edgellm.files import resources
 
 # The module edgellm.cli.<name> defines `command`.
 COMMANDS = {
@@ -41,6 +42,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if resources.IS_SMALL_INSTALL and cmd_name != "serve":
+            raise ToolError(f"This small install only serves. For `{cmd_name}`, install edgellm.")
         return importlib.import_module(f"edgellm.cli.{cmd_name}").command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

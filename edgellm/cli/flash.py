@@ -7,7 +7,7 @@ import click
 from edgellm.bundle import load_export
 from edgellm.bundle.options import Options
 from edgellm.cli import devices
-from edgellm.cli.common import PATH, Output, Result, board_option, json_command, port_option
+from edgellm.cli.common import FILE, PATH, Output, Result, board_option, json_command, port_option
 from edgellm.device.hardware import build_images
 from edgellm.device.loaders import FlashOptions
 from edgellm.errors import InputError
@@ -31,6 +31,9 @@ from edgellm.verifier.flasher import flash
 @devices.junit_option
 @devices.ssh_option
 @click.option("--uart", metavar="DEVICE", help="Leave the runner serving this port of the board.")
+@click.option("--serve", metavar="[HOST:]PORT", help="Leave `edgellm serve` running as a service.")
+@click.option("--api-key-file", type=FILE, help="Holds the key that its clients must send.")
+@click.option("--no-api-key", is_flag=True, help="Let anyone who reaches that address use it.")
 @click.option("--build-on-board", is_flag=True, help="Build with the Linux board's own make.")
 @devices.threads_option
 @devices.require_gpu_option

@@ -7,6 +7,7 @@ import click
 from edgellm.bundle import load_export
 from edgellm.cli.common import FILE, PATH, Output, Size
 from edgellm.codegen.firmware import TOOLCHAINS, Toolchain
+from edgellm.device import small_install
 from edgellm.device.launch import thread_arguments
 from edgellm.errors import InputError
 from edgellm.files.textfiles import read_text
@@ -14,6 +15,14 @@ from edgellm.server import access, app, jobs, runner
 from edgellm.server.worker import Worker
 
 _KEY_VARIABLE = "EDGELLM_API_KEY"
+
+
+def _save_wheel(ctx: click.Context, param: click.Parameter, folder: Path | None) -> None:
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / small_install.WHEEL).write_bytes(small_install.wheel())
+        click.echo(f"Wrote {folder / small_install.WHEEL}. Install it on the board with pip.")
+        ctx.exit()
 
 
 @click.command("serve", epilog="\b\nExample:\n  edgellm serve build/my-model --listen 8080")
@@ -47,6 +56,15 @@ _KEY_VARIABLE = "EDGELLM_API_KEY"
 @click.option("--require-gpu", is_flag=True, help="Fail rather than run on the CPU.")
 @click.option(
     "--toolchain", type=click.Choice(TOOLCHAINS), help="[default: zig; gcc in the small install]"
+)
+@click.option(
+    "--save-wheel",
+    type=PATH,
+    metavar="FOLDER",
+    is_eager=True,
+    expose_value=False,
+    callback=_save_wheel,
+    help="Only write the small install for a board.",
 )
 def command(
     folder: Path,

@@ -6,6 +6,7 @@ import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +14,8 @@ from edgellm.bundle import Export
 from edgellm.codegen import firmware
 from edgellm.codegen.firmware import Toolchain
 from edgellm.codegen.render import render
+from edgellm.device import small_install
+from edgellm.device.addresses import check_key, parse_address, require_loopback
 from edgellm.device.build import build_firmware
 from edgellm.device.client import Device
 from edgellm.device.launch import connect, serve, thread_arguments
@@ -37,6 +40,7 @@ _RECEIVE = (
 )
 _NVCC_MACHINE = "echo; (PATH=$PATH:/usr/local/cuda/bin; command -v nvcc) && uname -m || echo none"
 _MANAGE = 'cd "$1" && shift && exec sh release.sh "$@"'
+_MANAGE_SERVER = _MANAGE.replace("release.sh", "server.sh")
 _START = f'cd "$1" && shift && exec {_RUNNER} weights.bin "$@"'
 
 
@@ -48,17 +52,33 @@ class DeployOptions:
     build_on_board: bool = False
     require_gpu: bool = False
     cpu_only: bool = False  # the runner is built without CUDA, even where the board has nvcc
+    serve: str | None = None  # the address on which the HTTP server is left listening
+    api_key_file: str | Path | None = None
+    no_api_key: bool = False
 
     def deploy_flags(self) -> list[str]:
         """The options given that only a deployment has."""
         given = {"ssh": self.ssh, "uart": self.uart, "build-on-board": self.build_on_board or None}
+        given |= {"serve": self.serve, "api-key-file": self.api_key_file and "given"}
+        given |= {"no-api-key": self.no_api_key or None}
         return [f"--{name}" for name, value in given.items() if value is not None]
 
     def runner_arguments(self) -> list[str]:
         return thread_arguments(self.threads) + ["--require-gpu"] * self.require_gpu
 
+    @cached_property
+    def api_key(self) -> str | None:
+        path = self.api_key_file
+        return None if path is None else check_key(read_text(Path(path), 4096).strip())
+
     def check(self) -> None:
         self.runner_arguments()
+        if (self.api_key is not None) + self.no_api_key > (self.serve is not None):
+            raise InputError("Give one of --api-key-file and --no-api-key, and only with --serve.")
+        if self.serve is not None:
+            host, _ = parse_address(self.serve)
+            if not (self.api_key or self.no_api_key):
+                require_loopback(host)
         if self.ssh is not None:
             check_destination(self.ssh)
         if self.uart is not None and not (self.uart.startswith("/") and self.uart.isprintable()):
@@ -78,6 +98,11 @@ class Deployment:
 
     @contextmanager
     def load(self, export: Export, progress: Progress = SILENT) -> Iterator[Device]:
+        if self._options.serve is not None and export.outline.causal and not export.steers:
+            raise InputError(
+                "The server needs an export with steering. Run `edgellm export "
+                f"{export.path} --board {export.board.name} --steering -o NEW_DIR`, and flash that."
+            )
         files: dict[str, Path | bytes] = {**_export_files(export)}
         arguments, cpu_only = self._options.runner_arguments(), self._options.cpu_only
         if cpu_only:
@@ -99,6 +124,8 @@ class Deployment:
         """Makes the loaded release the current one. Call it within `load`."""
         release, options = self._release, self._options
         assert release
+        if options.serve is not None:
+            release.install_server(options, progress)
         release.manage("activate the release on", "activate")
         progress.note(
             f"The model is in {release.root}/current on {release.shell.name}. To serve a UART from "
@@ -108,6 +135,9 @@ class Deployment:
         for line in release.manage("start the runner on", *serving):
             if line.startswith("serving "):
                 progress.note(f"The runner is {line}.")
+        for line in release.manage_server("start the server on", "restart"):
+            if line.startswith("note "):
+                progress.note(line.removeprefix("note "))
         if self._port:
             with connect(self._port) as device:
                 if device.info.model_id != release.export.model_id:
@@ -138,6 +168,7 @@ class _Release:
             **files,
             self.unit_name: unit.encode(),
             "release.sh": read_text(resources.TEMPLATES / _HOSTED / "release.sh").encode(),
+            "server.sh": read_text(resources.TEMPLATES / "serve" / "server.sh").encode(),
         }
         sums = "".join(f"{_sha256(data)}  {name}\n" for name, data in self._files.items()).encode()
         self._files["SHA256SUMS"] = sums
@@ -164,6 +195,22 @@ class _Release:
 
     def manage(self, purpose: str, *arguments: str) -> list[str]:
         return self.shell.run(purpose, _MANAGE, self.folder, *arguments)
+
+    def manage_server(self, purpose: str, *arguments: str, data: bytes = b"") -> list[str]:
+        def send(stream: IO[bytes]) -> None:
+            stream.write(data)
+
+        return self.shell.run(purpose, _MANAGE_SERVER, self.folder, *arguments, send=send)
+
+    def install_server(self, options: DeployOptions, progress: Progress) -> None:
+        arguments = [f"--listen={options.serve}", *options.runner_arguments()]
+        arguments += ["--no-api-key"] * options.no_api_key
+        if options.api_key:
+            self.manage_server("store the key on", "key", data=options.api_key.encode())
+            arguments.append("--api-key-file=../../api-key")
+        with progress.task(f"Installing the server on {self.shell.name}"):
+            words = "install", small_install.WHEEL, *arguments
+            self.manage_server("install the server on", *words, data=small_install.wheel())
 
 
 def _builds_cuda(shell: Shell, export: Export) -> bool:

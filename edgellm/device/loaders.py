@@ -121,6 +121,8 @@ def _linux_route(board: Board, options: FlashOptions) -> Route:
         *((copy, "Build it there") if options.build_on_board else (building, copy)),
         "Start it, and make it the current release if it passes"
         + (f", serving {options.uart}" if options.uart else ""),
+        *[f"Install the HTTP server, and leave it on {options.serve}"]
+        * (options.serve is not None),
     )
     return Route(f"{place}, as {board.name}", steps, deployment.load, deployment.keep)
 

@@ -9,6 +9,8 @@ _DATA = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 
 TEMPLATES = _DATA / "templates"
 BOARDS = _DATA / "boards"
+SMALL_INSTALL = "small-install"  # a file that only the wheel `edgellm-serve` has
+IS_SMALL_INSTALL = (_DATA / SMALL_INSTALL).exists()
 DEMO_MODEL = _PACKAGE / "demo_model"
 
 

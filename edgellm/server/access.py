@@ -1,13 +1,13 @@
 """Who may use the server: by its address, a key, the page's origin and the host's name."""
 
 import hmac
-import ipaddress
 import re
 import socket
 from dataclasses import dataclass, field
 
 from starlette.datastructures import Headers
 
+from edgellm.device.addresses import check_key, parse_address, require_loopback
 from edgellm.errors import InputError, LinkError
 from edgellm.server.errors import ApiError
 
@@ -22,8 +22,8 @@ class Access:
     hosts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.api_key is not None and not re.fullmatch("[!-~]+", self.api_key):
-            raise InputError("The API key is empty, or has a space. Use printable ASCII.")
+        if self.api_key is not None:
+            check_key(self.api_key)
         for origin in self.origins:
             if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/\sA-Z]+", origin):
                 raise InputError(
@@ -70,11 +70,8 @@ def listen(address: str, is_guarded: bool) -> socket.socket:
     host, port = parse_address(address)
     try:
         family, *_, place = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        if not (is_guarded or ipaddress.ip_address(place[0]).is_loopback):
-            raise InputError(
-                f"Other computers can reach {host}. Give an API key with --api-key-file or "
-                "EDGELLM_API_KEY, or pass --no-api-key to let anyone use the model."
-            )
+        if not is_guarded:
+            require_loopback(str(place[0]))
         listener = socket.create_server(place, family=family, backlog=512)
     except (OSError, UnicodeError) as error:
         raise LinkError(
@@ -82,10 +79,3 @@ def listen(address: str, is_guarded: bool) -> socket.socket:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     return listener
-
-
-def parse_address(address: str) -> tuple[str, int]:
-    found = re.fullmatch(r"(?:([\w.-]+):|\[([\da-fA-F:.]+)\]:)?(\d{1,5})", address, re.ASCII)
-    if not found or int(found[3]) > 0xFFFF:
-        raise InputError(f"{address!r} is no address. Write it like 8080 or 0.0.0.0:8080.")
-    return found[1] or found[2] or "127.0.0.1", int(found[3])

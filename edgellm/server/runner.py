@@ -1,6 +1,5 @@
 """The native runner behind the server: which program it is, and keeping it alive."""
 
-import importlib.util
 import os
 import shlex
 import shutil
@@ -31,12 +30,12 @@ def servable(export: Export, progress: Progress) -> Iterator[Export]:
     if is_native and export.steers:
         yield export
         return
-    is_built_in = (resources.BOARDS / board.name).is_dir()
+    is_built_in = resources.IS_SMALL_INSTALL or (resources.BOARDS / board.name).is_dir()
     target = "host" if not is_native else board.name if is_built_in else str(board.folder)
     words = ["export", str(export.path), "--board", target, "--steering", "-o"]
     cause = "has no steering" if is_native else f"is for {board.name}"
     remedy = f"`edgellm {shlex.join(words)} NEW_DIR`"
-    if not _is_full_install():
+    if resources.IS_SMALL_INSTALL:
         raise InputError(f"The export {cause}. Where all of edgellm is installed, run {remedy}.")
     progress.note(f"The export {cause}, so a copy is planned for now. To keep one, run {remedy}.")
     with scratch_folder() as scratch:  # in another process, which takes its memory with it
@@ -61,11 +60,9 @@ def program_for(export: Export, toolchain: Toolchain | None, progress: Progress)
         if done.returncode:
             raise ToolError(f"`{shlex.join(command)}` failed:\n{done.stderr[-1500:]}")
         return own
-    return build_firmware(export, toolchain or ("zig" if _is_full_install() else "gcc"), progress)
-
-
-def _is_full_install() -> bool:
-    return importlib.util.find_spec("ziglang") is not None
+    return build_firmware(
+        export, toolchain or ("gcc" if resources.IS_SMALL_INSTALL else "zig"), progress
+    )
 
 
 class Runner:
