@@ -1,7 +1,6 @@
 import itertools
 import re
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +22,10 @@ from edgellm.cli.text import (
 from edgellm.errors import InputError
 from edgellm.exporter import open_source
 from edgellm.files.textfiles import read_text
-from edgellm.graph import Graph
 from edgellm.lower import lower
 from edgellm.model import Model
 from edgellm.session.answering import chat_prompt
-from edgellm.session.chat import Chat
+from edgellm.session.chat import Chat, Talker
 from edgellm.session.contract import Session
 from edgellm.session.opener import open_session
 from edgellm.session.simulated import FloatSession, SimulatedDevice
@@ -159,21 +157,14 @@ def _chat(
         else:
             graph = lower(source)
             chat = Chat(
-                _Checkpoint(source.tokenizer, graph, graph.max_context), FloatSession(graph)
+                Talker(source.tokenizer, graph, graph.max_context, endless=True),
+                FloatSession(graph),
             )
         note_slow_draws(out, chat.session, sampler)
         messages = [{"role": "user", "content": prompt}]
         reply = chat.reply(messages, sampler=sampler, max_tokens=max_tokens, stop=stops)
         show_reply(out, reply, max_tokens)
     return {"prompt_tokens": reply.prompt, "tokens": reply.tokens, "text": reply.text}
-
-
-@dataclass(frozen=True)
-class _Checkpoint:
-    tokenizer: Tokenizer | None
-    outline: Graph
-    context: int
-    endless: bool = True
 
 
 def _parse_ids(text: str) -> list[int]:

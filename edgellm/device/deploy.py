@@ -59,7 +59,7 @@ class DeployOptions:
     def deploy_flags(self) -> list[str]:
         """The options given that only a deployment has."""
         given = {"ssh": self.ssh, "uart": self.uart, "build-on-board": self.build_on_board or None}
-        given |= {"serve": self.serve, "api-key-file": self.api_key_file and "given"}
+        given |= {"serve": self.serve, "api-key-file": bool(self.api_key_file) or None}
         given |= {"no-api-key": self.no_api_key or None}
         return [f"--{name}" for name, value in given.items() if value is not None]
 

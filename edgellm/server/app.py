@@ -84,7 +84,10 @@ def make_app(service: Service) -> ASGIApp:
 
     async def health(request: Request) -> Response:
         device = worker.runner.device
-        state = {"status": "ok" if device else "restarting", "requests": worker.n_requests}
+        state: dict[str, Any] = {
+            "status": "ok" if device else "restarting",
+            "requests": worker.n_requests,
+        }
         state |= {"restarts": worker.runner.restarts, "backend": device and device.info.backend}
         return _json(state, 200 if device else 503)
 

@@ -5,9 +5,9 @@ import gc
 import platform
 from collections.abc import Callable
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from edgellm.bundle import Export
+from edgellm.bundle import TOKENIZER, Export
 from edgellm.device import Device
 from edgellm.errors import InputError
 from edgellm.progress import Progress
@@ -15,7 +15,8 @@ from edgellm.server.app import Job
 from edgellm.server.completions import ChatCompletion, TextCompletion
 from edgellm.server.errors import ApiError
 from edgellm.server.fields import Fields
-from edgellm.session.chat import Chat
+from edgellm.session.chat import Chat, Talker
+from edgellm.tokenizer.lean import load_lean
 
 
 def require_servable(export: Export) -> None:
@@ -28,8 +29,9 @@ def require_servable(export: Export) -> None:
 def jobs_for(
     export: Export, device: Device, name: str, progress: Progress
 ) -> dict[str, Callable[[Fields], Job]]:
-    chat = Chat(export, device)
-    settings = {"chat": chat, "model": name, "fingerprint": export.model_id}
+    tokenizer = load_lean(export.path / TOKENIZER)
+    chat = Chat(Talker(tokenizer, export.outline, export.context, export.endless), device)
+    settings: dict[str, Any] = {"chat": chat, "model": name, "fingerprint": export.model_id}
     jobs: dict[str, Callable[[Fields], Job]] = {
         "/v1/chat/completions": partial(ChatCompletion, **settings),
         "/v1/completions": partial(TextCompletion, **settings),
@@ -47,7 +49,6 @@ def jobs_for(
             f"The chat template has no tools, so a system message describes them, with calls in "
             f"the {form.name} format. The model may not have learnt to make them."
         )
-    chat.tokenizer.decode(chat.tokenizer.encode_after_markup("a"))  # builds what requests need
     _release_memory()
     return jobs
 

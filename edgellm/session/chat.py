@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from edgellm.bundle import Export
 from edgellm.device.sequence import FedSequence
@@ -24,17 +24,14 @@ _SECOND_DRAW = 0x5BD1E995  # changes the seed, so that a draw after a refused on
 _RESERVED = {"tokenizer", "messages", "tools", "add_generation_prompt"}
 
 
-class Talker(Protocol):
-    """What a chat needs of an export, or of a checkpoint in its place."""
+@dataclass(frozen=True)
+class Talker:
+    """What a chat needs of an export. It can stand for a checkpoint too."""
 
-    @property
-    def tokenizer(self) -> Tokenizer | None: ...
-    @property
-    def outline(self) -> Graph: ...
-    @property
-    def context(self) -> int: ...
-    @property
-    def endless(self) -> bool: ...
+    tokenizer: Tokenizer | None
+    outline: Graph
+    context: int
+    endless: bool
 
 
 @dataclass(frozen=True)

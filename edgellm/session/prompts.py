@@ -54,7 +54,11 @@ def read_tools(tools: Any) -> dict[str, Schema]:
             "oneOf",
             "$ref",
         }
-        if is_whole and isinstance(required, list) and all(str(key) in listed for key in required):
+        if (
+            is_whole
+            and isinstance(required, list)
+            and all(str(key) in (listed or ()) for key in required)
+        ):
             schemas[name].setdefault("additionalProperties", False)  # a function takes no others
     return schemas
 
@@ -139,7 +143,7 @@ class Prompter:
         self, messages: Sequence[Json], tools: Sequence[Json] = (), variables: Json | None = None
     ) -> list[int]:
         """The tokens that follow the export's prefix, up to where the reply begins."""
-        given = [read_messages(messages), list(tools), dict(variables or {})]
+        given: list[Any] = [read_messages(messages), list(tools), dict(variables or {})]
         try:
             guard = self.markup.free_guard(given)
             safe, safe_tools, safe_variables = self.markup.guarded(given, guard)

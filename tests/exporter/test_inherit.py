@@ -27,7 +27,8 @@ ALL = {
     "reserve_ram_bytes": 4096,
     "reserve_flash_bytes": 8192,
 }
-LATER = {"steering": True}  # no export without a record of its options has these
+# No export without a record of its options has these.
+LATER = {"steering": True, "max_string": 9, "max_items": 2, "schema_style": "spaced"}
 
 
 @pytest.fixture(scope="module")

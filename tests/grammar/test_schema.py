@@ -38,7 +38,7 @@ def test_an_encoders_schema_takes_no_other_keywords(keyword):
     ("schema", "cause"),
     [
         (record(a=3), "must be an object"),
-        ({"type": "float"}, "'float' is not a type"),
+        ({"type": "real"}, "'real' is not a type"),
         ({"enum": []}, "not empty"),
         ({"enum": [1], "type": "string"}, "no listed value"),
         ({"enum": ["abc"], "maxLength": 2}, "no value is sure to fit"),

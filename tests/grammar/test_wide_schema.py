@@ -142,6 +142,7 @@ def test_random_combinations_give_only_valid_answers(compiled):
     assert n_compiled > 100
 
 
+@pytest.mark.filterwarnings("ignore:Possible")
 def test_a_random_pattern_is_refused_or_matches_its_answers(compiled):
     rng, n_compiled = random.Random(0), 0
     pieces = [*"ab-.()|*+?[]^$\\", r"\d", r"\W", "{2}", "{1,3}", "[^a]", "[a-c]", "(a|bb)"]
@@ -197,7 +198,13 @@ def test_a_chat_model_is_spaced_on_the_device_and_told_what_was_narrowed(tmp_pat
     class Notes(edgellm.Progress):
         note = warn = staticmethod(said.append)
 
-    settings = {"effort": "quick", "context": 200, "schema": schema, "max_string": 3}
+    settings = {
+        "effort": "quick",
+        "context": 200,
+        "schema": schema,
+        "max_string": 3,
+        "portable": True,
+    }
     export = edgellm.export(
         text_model("qwen"), "host", tmp_path / "a", progress=Notes(), **settings
     )

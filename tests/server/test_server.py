@@ -20,6 +20,8 @@ from tests.support import needs
 from tests.support.talk import SHORT, talker, tool, user
 from tools.serving import CHAT, load, serving
 
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # the client, of /v1/completions
+
 FAST = ("--toolchain", "gcc", "--threads", 1)
 ASK = {"model": "any", "messages": [user("the cat")], "seed": 1, "max_tokens": 12}
 ENDLESS = {"prompt": "a", "max_tokens": 10**9, "logit_bias": {"70": 100}}

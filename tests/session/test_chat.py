@@ -2,14 +2,15 @@
 
 import json
 import random
+from contextlib import nullcontext
 from dataclasses import replace
-from types import SimpleNamespace
 
 import jsonschema
 import pytest
 
 import edgellm
 from edgellm import Chat, InputError, Sampler
+from edgellm.session.chat import Talker
 from edgellm.session.tool_calls import FORMATS, HERMES, CallReader
 from edgellm.tokenizer import Tokenizer, render_chat
 from edgellm.tokenizer.description import added_token
@@ -27,7 +28,7 @@ def chat_with(template, script="", markers=(), name="qwen"):
     description = base.description | {"added_tokens": base.description["added_tokens"] + added}
     tokenizer = Tokenizer(description, chat_template=template, start_token=base.start_token)
     graph = replace(export.outline, n_tokens=tokenizer.size)
-    source = SimpleNamespace(tokenizer=tokenizer, outline=graph, context=700, endless=False)
+    source = Talker(tokenizer, graph, 700, endless=False)
     return Chat(source, Scripted(export, tokenizer.encode_markup(script)))
 
 
@@ -87,9 +88,9 @@ def test_each_format_of_calls_is_read_as_written_and_enforced(form):
     choice = {"type": "function", "function": {"name": "lamp"}}
     settings = {"tools": [tool(parameters=SHORT), tool("ping", None)], "tool_choice": choice}
     chat = chat_with(template)
-    chat.session = edgellm.simulate(talker())
-    [call] = chat.reply([user("a")], sampler=Sampler(1, seed=3), **settings).calls
-    jsonschema.validate(json.loads(call.arguments), SHORT | {"additionalProperties": False})
+    for _ in range(3):
+        [call] = chat.reply([user("a")], **settings).calls
+        jsonschema.validate(json.loads(call.arguments), SHORT | {"additionalProperties": False})
 
 
 def test_the_known_spellings():
@@ -161,7 +162,11 @@ def test_a_schema_does_not_change_an_answer_that_was_valid(text):
 def test_a_later_turn_reuses_the_cache_and_equals_a_fresh_start(settings):
     export = talker(**settings)
     how = {"sampler": Sampler(1, seed=2, presence_penalty=1), "max_tokens": 6, "top_logprobs": 2}
-    with edgellm.start(export, toolchain="gcc") as device:
+    with (
+        nullcontext(edgellm.simulate(export))
+        if settings
+        else edgellm.start(export, toolchain="gcc") as device
+    ):
         chat, messages, before = Chat(export, device), [], 0
         for question in ("the cat " * 20, "sat", "on it"):
             messages.append(user(question))

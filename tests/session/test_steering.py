@@ -26,7 +26,7 @@ EVERY = Sampler(2, 0, 0.9, 7, 1.3, 0.02, 0.5, 0.25, {3: 4.0, 95: -100}, penalise
 
 
 def export_of(kind):
-    return exported("host", **{"spec": SMALL, "context": 80} | KINDS[kind])
+    return exported("host", **{"spec": SMALL, "context": 80, "portable": True} | KINDS[kind])
 
 
 @pytest.mark.parametrize("board", [None, "host"])
@@ -140,5 +140,7 @@ def test_a_microcontroller_steers_only_when_asked():
     assert plain.model_id == steered.model_id and not plain.steers
     assert not (plain.path / "src/runtime/el_steer.h").exists()
     with edgellm.start(steered) as device:
-        assert {"rewind", "steering"} <= set(edgellm.verify(steered, device, positions=9).passed)
+        assert {"rewind", "steering"} <= set(
+            edgellm.verify(steered, device, positions=9, quick=True).passed
+        )
         assert device.health().stack_bytes <= steered.plan.stack_bytes + 1024

@@ -1,6 +1,7 @@
 """A small model that chats, and a session that says what it is told to."""
 
 import functools
+import random
 import tempfile
 from dataclasses import replace
 
@@ -41,15 +42,16 @@ def talker(recurrent=False, **settings):
         model = replace(other, tokenizer=model.tokenizer, stop_tokens=model.stop_tokens)
     resources.cache_folder().mkdir(parents=True, exist_ok=True)
     folder = tempfile.mkdtemp(dir=resources.cache_folder(), prefix="talker-")
-    return quick_export(model, folder, **{"context": 700} | settings)
+    return quick_export(model, folder, **{"context": 700, "portable": True} | settings)
 
 
 class Scripted(SimulatedDevice):
-    """Draws its script and then a stop token. Under a mask it takes the last allowed token."""
+    """Draws its script and then a stop token. Under a mask it takes any allowed token."""
 
     def __init__(self, export, script):
         super().__init__(export)
         self.script, self.n_masks, self.fed = iter(script), 0, []
+        self.rng = random.Random(0)
 
     def feed(self, tokens):
         self.fed += tokens
@@ -58,5 +60,9 @@ class Scripted(SimulatedDevice):
         self.feed(after)
         self.n_masks += allowed is not None
         stop = self.graph.stop_tokens[0]
-        token = next(self.script, stop) if allowed is None else int(allowed.nonzero()[0][-1])
+        token = (
+            next(self.script, stop)
+            if allowed is None
+            else int(self.rng.choice(allowed.nonzero()[0]))
+        )
         return Draw(token, token in self.graph.stop_tokens)

@@ -42,8 +42,8 @@ def responses(server: Server) -> Iterator[tuple[str, Any]]:
     listed = server.ask("/v1/models")[1]
     yield "ListModelsResponse", listed
     yield "Model", server.ask(f"/v1/models/{listed['data'][0]['id']}")[1]
-    for path, body in (CHAT, {}), (TEXT, b"{"), (EMBEDDINGS, {}), ("/v1/none", None):
-        yield "ErrorResponse", server.ask(path, body)[1]
+    for path, wrong in (CHAT, {}), (TEXT, b"{"), (EMBEDDINGS, {}), ("/v1/none", None):
+        yield "ErrorResponse", server.ask(path, wrong)[1]
     if (embedded := server.ask(EMBEDDINGS, {"input": ["a", "b"]}))[0] == 200:
         yield "CreateEmbeddingResponse", embedded[1]
         return
@@ -74,7 +74,7 @@ def main() -> None:
             errors = jsonschema.Draft202012Validator(schema).iter_errors(response)
             faults += [f"{name}: {error.message[:300]}" for error in errors]
             count += 1
-        asked = {
+        asked: dict[str, tuple[str, dict[str, Any]]] = {
             CHAT: ("CreateChatCompletionRequest", {"messages": [{"role": "user", "content": "a"}]}),
             TEXT: ("CreateCompletionRequest", {"prompt": "a"}),
             EMBEDDINGS: ("CreateEmbeddingRequest", {"input": "a"}),
