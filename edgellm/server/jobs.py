@@ -13,6 +13,7 @@ from edgellm.errors import InputError
 from edgellm.progress import Progress
 from edgellm.server.app import Job
 from edgellm.server.completions import ChatCompletion, TextCompletion
+from edgellm.server.embeddings import Embeddings
 from edgellm.server.errors import ApiError
 from edgellm.server.fields import Fields
 from edgellm.session.chat import Chat, Talker
@@ -20,8 +21,12 @@ from edgellm.tokenizer.lean import load_lean
 
 
 def require_servable(export: Export) -> None:
-    if export.outline.is_encoder or not export.outline.causal:
-        raise InputError("This model generates no text, so it cannot be served. Use `edgellm run`.")
+    graph = export.outline
+    if graph.is_encoder or not (graph.causal or graph.pooling):
+        raise InputError(
+            "This model gives neither text nor embeddings, so it cannot be served. Use "
+            "`edgellm run` or `edgellm score`."
+        )
     if not export.manifest["tokenizer"]:
         raise InputError("The export has no tokenizer. Export it again with --tokenizer.")
 
@@ -29,6 +34,16 @@ def require_servable(export: Export) -> None:
 def jobs_for(
     export: Export, device: Device, name: str, progress: Progress
 ) -> dict[str, Callable[[Fields], Job]]:
+    if export.outline.pooling:
+        assert export.tokenizer
+        _release_memory()
+        refusal = partial(_lacking, "is an encoder. Use /v1/embeddings")
+        embeddings = partial(Embeddings, export=export, model=name)
+        return {
+            "/v1/chat/completions": refusal,
+            "/v1/completions": refusal,
+            "/v1/embeddings": embeddings,
+        }
     tokenizer = load_lean(export.path / TOKENIZER)
     chat = Chat(Talker(tokenizer, export.outline, export.context, export.endless), device)
     settings: dict[str, Any] = {"chat": chat, "model": name, "fingerprint": export.model_id}

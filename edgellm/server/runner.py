@@ -27,12 +27,20 @@ def servable(export: Export, progress: Progress) -> Iterator[Export]:
     """The export itself, or a copy with the same weights that runs here and can be steered."""
     board = export.board
     is_native = board.cpu.name == "host" or is_this_machine(board)
-    if is_native and export.steers:
+    is_encoder = export.outline.pooling is not None
+    if is_native and (export.steers or is_encoder):
         yield export
         return
     is_built_in = resources.IS_SMALL_INSTALL or (resources.BOARDS / board.name).is_dir()
     target = "host" if not is_native else board.name if is_built_in else str(board.folder)
-    words = ["export", str(export.path), "--board", target, "--steering", "-o"]
+    words = [
+        "export",
+        str(export.path),
+        "--board",
+        target,
+        *["--steering"] * (not is_encoder),
+        "-o",
+    ]
     cause = "has no steering" if is_native else f"is for {board.name}"
     remedy = f"`edgellm {shlex.join(words)} NEW_DIR`"
     if resources.IS_SMALL_INSTALL:

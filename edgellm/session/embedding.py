@@ -1,6 +1,7 @@
 """An encoder's embeddings of texts: in float, in the simulator, or on a device."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from edgellm.graph.numerics import LOGIT_BITS, Block, Floats
 from edgellm.lower import lower
 from edgellm.model import Model
 from edgellm.session.contract import Session
-from edgellm.simulator import Simulator
 from edgellm.simulator.pooling import pool_exactly, pool_float
 from edgellm.simulator.reference import FloatRun
 from edgellm.spec import PoolingSpec
@@ -26,7 +26,7 @@ def embed(
     truncate: bool = False,
 ) -> Floats:
     """[texts, width]. An export's values are exactly those of its library's `embed`."""
-    graph = source.graph if isinstance(source, Export) else lower(source)
+    graph = source.outline if isinstance(source, Export) else lower(source)
     pooling = _pooling(graph)
     if isinstance(texts, str):
         raise InputError("The texts must be a list. Write [text] for one.")
@@ -37,8 +37,8 @@ def embed(
         run = FloatRun(graph)
         rows = [pool_float(run.hidden_rows(ids), pooling) for ids in sequences]
         return np.array(rows, np.float32).reshape(len(rows), graph.hidden.width)
-    simulator = source.simulator()
-    fixed = [pool_exactly(_rows(ids, device, simulator), pooling) for ids in sequences]
+    rows_of = partial(_rows, device) if device else source.simulator().hidden_rows
+    fixed = [pool_exactly(rows_of(ids), pooling) for ids in sequences]
     values = np.array(fixed, np.float32).reshape(len(fixed), graph.hidden.width)
     return np.ldexp(values, -LOGIT_BITS)
 
@@ -46,7 +46,7 @@ def embed(
 def text_ids(source: Export | Model, text: Text, truncate: bool = False) -> list[int]:
     """With the tokens that the tokenizer puts at either end."""
     if isinstance(source, Export):
-        limit, trained = min(source.plan.score_rows, source.context), source.graph.max_context
+        limit, trained = min(source.plan.score_rows, source.context), source.outline.max_context
     else:
         limit = trained = source.spec.max_context
     if not isinstance(text, str):
@@ -73,9 +73,7 @@ def _pooling(graph: Graph) -> PoolingSpec:
     return graph.pooling
 
 
-def _rows(ids: list[int], device: Session | None, simulator: Simulator) -> Block:
-    if device is None:
-        return simulator.hidden_rows(ids)
+def _rows(device: Session, ids: list[int]) -> Block:
     device.score([ids], "set")
     mantissas, exponents = zip(*map(device.score_hidden, range(len(ids))), strict=True)
     return Block(np.array(mantissas, np.int64), np.array(exponents, np.int64))

@@ -16,7 +16,9 @@ import edgellm
 from edgellm.cli import run_command
 from edgellm.server.access import Access
 from edgellm.server.errors import ApiError
+from tests.e2e.test_embeddings import TEXTS, encoder
 from tests.support import needs
+from tests.support.exports import quick_export
 from tests.support.talk import SHORT, talker, tool, user
 from tools.serving import CHAT, load, serving
 
@@ -255,3 +257,19 @@ def test_an_export_of_the_first_release_is_planned_again():
         )[1]
     assert answer["system_fingerprint"] == session.model_id
     assert answer["choices"][0]["text"] == session.export.tokenizer.decode(expected, [5, 6])
+
+
+def test_an_encoder_gives_the_simulators_embeddings(tmp_path):
+    export = quick_export(encoder(), tmp_path / "out", context=32, portable=True)
+    expected = edgellm.embed(export, TEXTS).tolist()
+    with (
+        serving(export.path, *FAST) as server,
+        openai.OpenAI(base_url=server.url, api_key="x") as client,
+    ):
+        for form in {}, {"encoding_format": "float"}:
+            data = client.embeddings.create(model="m", input=TEXTS, **form).data
+            assert [each.embedding for each in data] == expected
+        for wrong in {"input": "a " * 40}, {"input": [10**6]}, {"dimensions": 3}:
+            status, answer = server.ask("/v1/embeddings", {"input": "a"} | wrong)
+            assert (status, answer["error"]["param"]) == (400, *wrong)
+        assert server.ask(CHAT, ASK)[1]["error"]["code"] == "unsupported_model"
