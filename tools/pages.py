@@ -10,9 +10,11 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def replace_table(page: str, name: str, rows: Iterable[Sequence[str]]) -> None:
     """The one that follows the line `<!-- name -->`. It is printed too."""
-    heading, *body = rows
-    lines = ["| " + " | ".join(row) + " |\n" for row in (heading, ["---"] * len(heading), *body)]
-    print("".join(lines))
+    lines = []
+    for row in rows:
+        lines.append(f"| {' | '.join(row)} |\n")
+        print(lines[-1], end="", flush=True)
+    lines.insert(1, "| --- " * len(row) + "|\n")
     path, pattern = DOCS / page, re.compile(rf"(<!-- {name} -->\n)(\|.*\n)*")
     text, found = pattern.subn(lambda match: match[1] + "".join(lines), path.read_text())
     if found != 1:

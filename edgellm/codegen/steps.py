@@ -12,6 +12,7 @@ from edgellm.graph.formats import FORMATS, INT4, WeightFormat
 from edgellm.graph.numerics import GROUP, Softcap, split_scale
 from edgellm.graph.ops import View
 from edgellm.graph.tables import LUTS
+from edgellm.planner.bounds import has_room_for_long_loops, is_narrow, shares_values
 from edgellm.planner.placement import Placement
 from edgellm.planner.programs import LOGITS, Program, kept_of, work_of
 from edgellm.planner.sharing import panels_of, parts_of
@@ -90,6 +91,12 @@ class StepTable:
     def _matrix(self, op: ops.Linear, more_exponent: int = 0) -> Fields:
         constant, x = self.graph.constants[op.weight], self.graph.producers[op.x.tensor]
         assert isinstance(x, ops.Quantize)
+        half_group = -x.columns % GROUP >= GROUP // 2
+        if not half_group:
+            narrow = is_narrow(self.graph, op) and has_room_for_long_loops(
+                self.placement.request.board
+            )
+            self._uses("TWO_GROUPS" if narrow else "WHOLE_GROUPS")
         return {
             "x": self.view(op.x),
             "kernel": self._kernel(constant.encoding),
@@ -98,7 +105,7 @@ class StepTable:
             "exponent": self._exponent(op.weight) + 16 + more_exponent,
             "prepared": self.shapes.prepared(x).get(constant.encoding, 0),
             "groups": x.groups,
-            "half_group": self._uses("HALF_GROUP", -x.columns % GROUP >= GROUP // 2),
+            "half_group": self._uses("HALF_GROUP", half_group),
             "panels": self._panels(op),
         }
 
@@ -370,6 +377,7 @@ class StepTable:
         keys, values = (self.graph.producers[view.tensor] for view in (op.keys, op.values))
         assert isinstance(keys, ops.Store) and isinstance(values, ops.Store)
         self._uses("SHARED_CACHE", keys is values)
+        self._uses("SHARED_HEADS", shares_values(self.graph, op))
         work = self.shapes.head_work(op)
         fields = {
             "out": self._output(op),

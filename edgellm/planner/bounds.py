@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from edgellm.graph import Graph, ops
 from edgellm.graph.formats import DEFAULT
-from edgellm.graph.numerics import round_up
+from edgellm.graph.numerics import GROUP, round_up
 from edgellm.planner.addons import Addon
-from edgellm.targets.boards import Cpu
+from edgellm.targets.boards import Board, Cpu
 from edgellm.targets.kernels.kernel_set import KernelSet
 
 _ENGINE_BYTES = 13312  # with the ops of a plain Llama
@@ -38,6 +38,7 @@ def code_bytes(
     return (
         _ENGINE_BYTES
         + kernels.code_bytes
+        + _optional_loop_bytes(graph, kernels)
         + _FORMAT_BYTES * _other_formats(graph)
         + _RARE_FEATURE_BYTES * (bool(graph.prefix) or any(map(_is_rare, graph.ops)))
         + sum(size for kind, size in _RARE_OP_BYTES.items() if kind in kinds)
@@ -58,7 +59,7 @@ def stack_bytes(cpu: Cpu, kernels: KernelSet, addons: Sequence[Addon], scatters:
 def hot_code_bytes(graph: Graph, kernels: KernelSet) -> int:
     """The routines in assembly, with the linker's veneers."""
     usual, for_another = kernels.routine_bytes
-    return usual + for_another * _other_formats(graph)
+    return usual + for_another * _other_formats(graph) + _optional_loop_bytes(graph, kernels)
 
 
 def hot_steps_bytes(code: int, graph: Graph, kernels: KernelSet, addons: Sequence[Addon]) -> int:
@@ -67,9 +68,36 @@ def hot_steps_bytes(code: int, graph: Graph, kernels: KernelSet, addons: Sequenc
     return round_up(code - rest - _COLD_BYTES, 16)
 
 
+def has_room_for_long_loops(board: Board) -> bool:
+    """A loop of over 1 KiB would push itself out of the smallest code caches."""
+    timing = next((region.timing for region in board.regions if region.kind == "flash"), None)
+    cache = timing and timing.code_cache
+    return not board.cpu.dual_issue and (not timing or bool(cache and cache.size_bytes >= 2048))
+
+
 def core_stack_bytes(stack: int) -> int:
     """A second core runs only steps, so a whole call's stack leaves room for an exception."""
     return round_up(stack, 16) + _CORE_VARIABLE_BYTES
+
+
+def is_narrow(graph: Graph, op: ops.Op) -> bool:
+    """Whether it multiplies rows of two whole groups."""
+    x = graph.producers[op.x.tensor] if isinstance(op, ops.Linear) else None
+    return isinstance(x, ops.Quantize) and 3 * GROUP // 2 < x.columns <= 2 * GROUP
+
+
+def shares_values(graph: Graph, op: ops.Op) -> bool:
+    values = graph.producers[op.values.tensor] if isinstance(op, ops.Attention) else None
+    return (
+        isinstance(op, ops.Attention)
+        and isinstance(values, ops.Store)
+        and op.n_heads > values.n_heads
+    )
+
+
+def _optional_loop_bytes(graph: Graph, kernels: KernelSet) -> int:
+    wanted = (kernels.narrow_bytes, is_narrow), (kernels.pair_bytes, shares_values)
+    return sum(size for size, test in wanted if size and any(test(graph, op) for op in graph.ops))
 
 
 def _other_formats(graph: Graph) -> int:

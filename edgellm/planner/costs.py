@@ -5,6 +5,7 @@ weights in costs.json, from the cycle model's profiles of random models.
 """
 
 import json
+import math
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -12,10 +13,13 @@ from typing import Literal
 
 from edgellm.graph import Graph, ops
 from edgellm.graph.numerics import GROUP, KEY_BLOCK, round_up
+from edgellm.planner.bounds import has_room_for_long_loops, is_narrow, shares_values
 from edgellm.planner.shapes import Shapes
+from edgellm.targets.boards import Board
 
 POSITIONS = 128  # as `edgellm bench` decodes
 TABLE = Path(__file__).with_name("costs.json")
+_STATE_PASSES = 2  # over an op's fixed state, for each token
 
 Unit = Literal["instructions", "cycles"]
 Work = dict[str, float]
@@ -44,12 +48,12 @@ def keys_read(shapes: Shapes, op: ops.CacheReader) -> list[int]:
     return [min(length, op.window or length) for length in lengths]
 
 
-def work_of(shapes: Shapes, op: ops.Op) -> Work:
+def work_of(board: Board, shapes: Shapes, op: ops.Op) -> Work:
     """For one token. Names that end in `step` are the part that two cores cannot share."""
     graph = shapes.graph
     match op:
         case ops.Linear():
-            return _matrix_work(shapes, op)
+            return _matrix_work(board, shapes, op)
         case ops.CacheReader():
             return _attention_work(shapes, op)
         case ops.Quantize():
@@ -74,7 +78,8 @@ def work_of(shapes: Shapes, op: ops.Op) -> Work:
             return {"add.step": 1, "add": op.width}
     if _looks_up_rows(graph, op):
         return {"embed.step": 1, "embed": op.width * getattr(op, "features", 1)}
-    return {"add.step": 1, "other": op.width * getattr(op, "taps", 1)}
+    kept = sum(math.prod(state.shape) for state in op.state if state.kind == "fixed")
+    return {"add.step": 1, "other": max(op.width * getattr(op, "taps", 1), _STATE_PASSES * kept)}
 
 
 def _looks_up_rows(graph: Graph, op: ops.Op) -> bool:
@@ -82,7 +87,7 @@ def _looks_up_rows(graph: Graph, op: ops.Op) -> bool:
     return weight is not None and weight.is_matrix
 
 
-def _matrix_work(shapes: Shapes, op: ops.Linear) -> Work:
+def _matrix_work(board: Board, shapes: Shapes, op: ops.Linear) -> Work:
     constant, x = shapes.graph.constants[op.weight], shapes.graph.producers[op.x.tensor]
     assert isinstance(x, ops.Quantize)
     layout, kind = shapes.kernels.matrices[constant.encoding].layout, constant.encoding
@@ -94,6 +99,9 @@ def _matrix_work(shapes: Shapes, op: ops.Linear) -> Work:
         f"{kind}.group": rows * (x.groups - half),
         f"{kind}.half_group": rows * half,
     }
+    own_loop = kind == "int4" and shapes.kernels.narrow_bytes and has_room_for_long_loops(board)
+    if own_loop and is_narrow(shapes.graph, op):
+        work = {"linear.step": work["linear.step"], "int4.narrow_row": rows}
     return work | ({"head.step": 1, "logit": rows} if isinstance(op, ops.Head) else {})
 
 
@@ -103,6 +111,7 @@ def _attention_work(shapes: Shapes, op: ops.CacheReader) -> Work:
     keys = sum(round_up(length, 4) for length in lengths) / len(lengths)
     blocks = sum(-(-length // KEY_BLOCK) for length in lengths) / len(lengths)
     dims = round_up(op.dim, 8) + (op.v_dim if isinstance(op, ops.Attention) else 0)
+    pairs = shapes.kernels.pair_bytes and store.type == "int8" and shares_values(shapes.graph, op)
     return {
         "attention.step": 1,
         "attention.head": op.n_heads,
@@ -111,5 +120,5 @@ def _attention_work(shapes: Shapes, op: ops.CacheReader) -> Work:
         f"attention.{store.type}.block.dim": op.n_heads * blocks * dims,
         "attention.key": op.n_heads * keys,
         "attention.shared_key": store.n_heads * keys,
-        f"attention.{store.type}.entry": op.n_heads * keys * dims,
+        f"attention.{'paired' if pairs else store.type}.entry": op.n_heads * keys * dims,
     }

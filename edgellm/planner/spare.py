@@ -148,7 +148,10 @@ class _Search:
         for purpose, size in fixed.items():
             regions.add(ram[0], purpose, size)
 
-        faster = (r for r in ram if everything or _slowness(r) < _slowness(self.flash))
+        # A copy alone is not worth an image that the board's emulator can no longer run.
+        lacking = set(self.board.qemu.lacks if self.board.qemu else ())
+        usable = [r for r in ram if r.name not in lacking or regions.contents[r.name]]
+        faster = ram if everything else [r for r in usable if _slowness(r) < _slowness(self.flash)]
         homes = sorted(faster, key=_slowness)[: _MEMORIES - len(plan.arenas)]
         sizes: dict[str, int] = {}
         copies = {}

@@ -61,7 +61,7 @@ def _load(
     placement: Placement, op: ops.Op, instructions: Mapping[str, float], cycles: Mapping[str, float]
 ) -> Load:
     shapes, rows = placement.feeding.shapes, rows_of(placement)
-    work = work_of(shapes, op)
+    work = work_of(placement.request.board, shapes, op)
     if any(op is last for last in placement.graph.head):  # once a pass
         work = {name: amount / rows for name, amount in work.items()}
     whole = cost(work, cycles)

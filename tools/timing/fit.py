@@ -66,7 +66,10 @@ def samples(made: Export) -> Iterator[Sample]:
         each = np.array([step.ticks_per_token for step in steps])
         found[unit] = each - (each.sum() - total) / len(each)
     for index, op in enumerate(made.graph.ops):
-        yield costs.work_of(shapes, op), {unit: each[index] for unit, each in found.items()}
+        yield (
+            costs.work_of(made.board, shapes, op),
+            {unit: each[index] for unit, each in found.items()},
+        )
 
 
 def fit(data: list[Sample], unit: str) -> dict[str, float]:

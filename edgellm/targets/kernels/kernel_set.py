@@ -34,6 +34,9 @@ class KernelSet:
     # Upper bounds over both compilers, which tests hold against the linked image.
     code_bytes: int = 5120  # what it adds to the ops' own code
     routine_bytes: tuple[int, int] = (0, 0)  # assembly: with int4 alone, and for each other type
+    # Loops that only some models get: for rows of two groups, and for heads that share values.
+    narrow_bytes: int = 0
+    pair_bytes: int = 0
     stack_bytes: int = 1280  # of a whole call into the library, on a 32-bit core
     panel_bytes: int = 0  # the largest tile that prefill reads from flash once; see el_panels.h
 

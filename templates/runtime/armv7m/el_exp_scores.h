@@ -8,21 +8,17 @@
 
 #ifdef __ARM_FEATURE_DSP
 #define EL_TOP_OF(x) "usub16 lr, r2, " x "\n sel r2, r2, " x "\n"
-#define EL_SPREAD "lsls r3, #8\n orr r3, r3, r3, lsl #16\n"
-#define EL_FACTORS_OF(x, unit_bits)                                                                \
-    "usub8 r6, r3, " x "\n lsrs r7, r6, #8\n lsrs r6, #24\n"                                       \
-    "and r12, lr, " x ", lsl #" #unit_bits "\n and " x ", lr, " x ", lsr #16 - " #unit_bits "\n"   \
-    "lsr r12, r7\n lsrs " x ", r6\n pkhbt " x ", r12, " x ", lsl #16\n"
+#define EL_PACK "pkhbt"
 #else /* only the high half of r2 counts */
 #define EL_TOP_OF(x)                                                                               \
     "cmp r2, " x "\n it lo\n movlo r2, " x "\n cmp r2, " x ", lsl #16\n it lo\n"                   \
     "lsllo r2, " x ", #16\n"
-#define EL_SPREAD ""
+#define EL_PACK "orr"
+#endif
 #define EL_FACTORS_OF(x, unit_bits)                                                                \
     "sub r6, r3, " x ", lsr #24\n sub r7, r3, " x ", lsr #8\n"                                     \
     "and r12, lr, " x ", lsl #" #unit_bits "\n and " x ", lr, " x ", lsr #16 - " #unit_bits "\n"   \
-    "lsr r12, r7\n lsrs " x ", r6\n orr " x ", r12, " x ", lsl #16\n"
-#endif
+    "lsr r12, r7\n lsrs " x ", r6\n" EL_PACK " " x ", r12, " x ", lsl #16\n"
 
 /* The largest half of `count` words and of `ends`, over 256. */
 EL_ROUTINE(int32_t, el_top_exponent, (const void *words, uint32_t count, uint32_t ends),
@@ -39,7 +35,6 @@ EL_ROUTINE(int32_t, el_top_exponent, (const void *words, uint32_t count, uint32_
     EL_ROUTINE(void, el_factors_##unit_bits, (const uint16_t *scales, uint16_t *factors,           \
                    const uint16_t *end, int32_t largest),                                          \
         "   push {r4-r7, lr}\n"                                                                    \
-        EL_SPREAD                                                                                  \
         "   mov lr, #255 << " #unit_bits "\n"                                                      \
         "1: ldm r0!, {r4, r5}\n" EL_FACTORS_OF("r4", unit_bits) EL_FACTORS_OF("r5", unit_bits)     \
         "   stm r1!, {r4, r5}\n"                                                                   \

@@ -24,16 +24,23 @@ EL_ROUTINE(uint64_t, el_sum_squares, (const int32_t *x, uint32_t count, int32_t 
 #define EL_NORMALISE(x)                                                                            \
     "lsls " x ", r2\n smull lr, " x ", " x ", r3\n"                                                \
     "ldrh lr, [r8], #2\n" EL_MUL_Q16(x, x, "lr")
+#ifdef __ARM_FEATURE_DSP /* the weights start on a word */
+#define EL_NORMALISE_FOUR                                                                          \
+    "ldm r8!, {r9, lr}\n .irp x, r4,r5,r6,r7\n lsls \\x, r2\n .endr\n"                             \
+    ".irp x, r4,r5,r6,r7\n smmul \\x, \\x, r3\n .endr\n"                                           \
+    "smulwb r4, r4, r9\n smulwt r5, r5, r9\n smulwb r6, r6, lr\n smulwt r7, r7, lr\n"
+#else
+#define EL_NORMALISE_FOUR ".irp x, r4,r5,r6,r7\n" EL_NORMALISE("\\x") ".endr\n"
+#endif
 
 EL_ROUTINE(void, el_scale_by_weights, (const int32_t *x, uint32_t count, int32_t up,
                int32_t inverse, const int16_t *weights, int32_t *out),
-    "   push {r4-r8, lr}\n"
-    "   ldrd r8, r12, [sp, #24]\n"
+    "   push {r4-r9, lr}\n"
+    "   ldrd r8, r12, [sp, #28]\n"
     "   lsls r3, #16\n"
     EL_EACH("r1", 4,
-        "ldm r0!, {r4-r7}\n .irp x, r4,r5,r6,r7\n" EL_NORMALISE("\\x") ".endr\n"
-        "stm r12!, {r4-r7}\n",
+        "ldm r0!, {r4-r7}\n" EL_NORMALISE_FOUR "stm r12!, {r4-r7}\n",
         "ldr r4, [r0], #4\n" EL_NORMALISE("r4") "str r4, [r12], #4\n")
-    "   pop {r4-r8, pc}\n")
+    "   pop {r4-r9, pc}\n")
 
 #endif

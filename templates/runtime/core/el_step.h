@@ -31,7 +31,10 @@ enum {
     EL_FEATURE_WIDE_EMBEDDING = 1 << 20,
     EL_FEATURE_SHARED_CACHE = 1 << 21,
     EL_FEATURE_HALF_GROUP = 1 << 22,
-    EL_FEATURE_POSITIONS = 1 << 23
+    EL_FEATURE_POSITIONS = 1 << 23,
+    EL_FEATURE_SHARED_HEADS = 1 << 24,
+    EL_FEATURE_TWO_GROUPS = 1 << 25,  /* rows of two whole groups, which may have their own loop */
+    EL_FEATURE_WHOLE_GROUPS = 1 << 26 /* any other matrix with no half group */
 };
 #ifndef EL_FEATURES
 #define EL_FEATURES (~0)

@@ -119,6 +119,46 @@ EL_INT4_ROUTINE(el_int4_tiles, "", "")
 EL_INT4_ROUTINE(el_int4_short_tiles, "beq 3f\n",
     "3:" EL_INT4_FIRST_STEP EL_INT4_LAST_STEP EL_INT4_SKIP_HALF "b 2b\n")
 
+#ifndef EL_DUAL_ISSUE
+/* Rows of two groups are common in small models, and their scales are a large part of their cost.
+ * So this has no loop over the groups: it sets the first one's dots aside, and scales both at the
+ * end. The stack has those dots after their sub-scales, the two multipliers, x, out and out_end. */
+EL_ROUTINE(void, el_int4_narrow_tiles, (const void *tiles, const void *x, int32_t *out,
+               const void *x_end, const int32_t *out_end),
+    "   push {r4-r11, lr}\n"
+    "   ldr r3, [sp, #36]\n push {r1-r3}\n"
+    "   ldrh r4, [r1, #18]\n ldrh r5, [r1, #68 + 18]\n push {r4, r5}\n"
+    "   sub sp, #20\n"
+    "   .balign 4\n"
+    "1: ldm r1!, {r6-r9, lr}\n ldm r0!, {r2-r5}\n"
+    EL_INT4_DOTS("r6", "lr", "lr", "lr", "lr", EL_NEXT_NIBBLE) EL_INT4_NIBBLES(EL_NEXT_NOTHING)
+    "   .rept 3\n" EL_INT4_STEP ".endr\n"
+    /* One load brings the sub-scales too, so this step has its words and coefficients elsewhere. */
+    "   ldm r0!, {r2-r6}\n stm sp, {r2, r10-r12, lr}\n ldm r1!, {r2, r7-r9, lr}\n"
+    "   smlad r10, r3, r2, lr\n smlad r11, r4, r2, lr\n smlad r12, r5, r2, lr\n"
+    "   smlad lr, r6, r2, lr\n"
+    "   .irp c, r7,r8,r9\n lsrs r3, #4\n lsrs r4, #4\n lsrs r5, #4\n lsrs r6, #4\n"
+    "   smlad r10, r3, \\c, r10\n smlad r11, r4, \\c, r11\n smlad r12, r5, \\c, r12\n"
+    "   smlad lr, r6, \\c, lr\n .endr\n"
+    "   .rept 3\n" EL_INT4_STEP ".endr\n"
+    "   ldm r0!, {r7-r9}\n sxtb16 r6, r7\n sxtb16 r7, r7, ror #8\n"
+    "   smulbb r10, r10, r6\n smulbb r11, r11, r7\n smulbt r12, r12, r6\n smulbt lr, lr, r7\n"
+    "   ldm sp, {r1-r7}\n"
+    "   .irp total, r10,r11,r12,lr\n mul \\total, \\total, r7\n .endr\n"
+    "   sxtb16 r7, r1\n sxtb16 r1, r1, ror #8\n"
+    "   smulbb r2, r2, r7\n smulbb r3, r3, r1\n smulbt r4, r4, r7\n smulbt r5, r5, r1\n"
+    "   mla r10, r2, r6, r10\n mla r11, r3, r6, r11\n mla r12, r4, r6, r12\n mla lr, r5, r6, lr\n"
+    "   smulwb r2, r10, r8\n smulwt r3, r11, r8\n smulwb r4, r12, r9\n smulwt r5, lr, r9\n"
+    "   add r1, sp, #28\n"
+    "   ldm r1, {r1, r6, r7}\n"
+    "   stm r6!, {r2-r5}\n"
+    "   str r6, [sp, #32]\n"
+    "   cmp r6, r7\n"
+    "   bne 1b\n"
+    "   add sp, #40\n"
+    "   pop {r4-r11, pc}\n")
+#endif
+
 EL_HOT static void el_multiply_short(const void *tiles, const void *x, int32_t *out,
     const void *x_end, const int32_t *out_end)
 {
@@ -131,7 +171,12 @@ EL_HOT static void el_multiply_int4(const el_matmul *p)
     static const el_tiling short_tiling = {el_multiply_short, 4, 4 * 17, 68};
     if (EL_USES(HALF_GROUP) && p->half_group) {
         el_multiply_tiles(p, &short_tiling);
-    } else {
+#ifndef EL_DUAL_ISSUE
+    } else if (EL_USES(TWO_GROUPS) && (!EL_USES(WHOLE_GROUPS) || p->groups == 2u)) {
+        static const el_tiling narrow_tiling = {el_int4_narrow_tiles, 4, 4 * 17, 68};
+        el_multiply_tiles(p, &narrow_tiling);
+#endif
+    } else if (EL_USES(WHOLE_GROUPS)) {
         el_multiply_tiles(p, &tiling);
     }
 }

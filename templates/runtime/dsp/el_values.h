@@ -89,6 +89,77 @@ EL_ROUTINE(void, el_accumulate_pairs, (const void *values, const int16_t *weight
     "   add sp, #28\n"
     "   pop {r4-r11, pc}\n")
 
+#define EL_VALUES_FOR_TWO
+
+#define EL_VALUE_WORD_FOR_TWO(v, w, other)                                                         \
+    "smlad r2, " v ", " w ", r2\n smlad r1, " v ", " other ", r1\n sxtb16 " v ", " v ", ror #8\n"  \
+    "smlad r3, " v ", " w ", r3\n smlad lr, " v ", " other ", lr\n"
+#define EL_MERGE_PAIR(even, odd, at, keep, drop)                                                   \
+    "ldm " at ", {r10, r11}\n sub " even ", " even ", " odd ", lsl #8\n"                           \
+    "asr r10, " keep "\n asr r11, " keep "\n asr " even ", " drop "\n asr " odd ", " drop "\n"     \
+    "add " even ", r10\n add " odd ", r11\n"
+
+/* The same for two heads, which share the loading and the unpacking of the values. The second one's
+ * weights and sums follow the first's. `shifts` has each head's keep and drop.
+ * The weights go on the stack, two words of each head in turn. Below them are the shifts, the sums,
+ * the bytes to the second head's and the bytes to skip; then what starts a pair. */
+EL_ROUTINE(void, el_accumulate_pairs_for_two, (const void *values, const int16_t *weights,
+               uint32_t runs, int32_t *sums, uint32_t sums_bytes, const int32_t *shifts),
+    "   push {r0, r2-r11, lr}\n"
+    "   mov r0, sp\n"
+    "   add r2, r1, r2, lsl #4\n"
+    "   movs r3, #0\n mov r12, #0\n mvn lr, #0x007F007F\n"
+    "1: ldmdb r2!, {r4, r5, r8, r9}\n ldrd r6, r7, [r2, #64]\n ldrd r10, r11, [r2, #72]\n"
+    "   .irp w, r4,r5,r8,r9\n smlad r3, \\w, lr, r3\n .endr\n"
+    "   .irp w, r6,r7,r10,r11\n smlad r12, \\w, lr, r12\n .endr\n"
+    "   push {r4-r11}\n"
+    "   cmp r2, r1\n"
+    "   bne 1b\n"
+    "   mov r1, r12\n mov r2, r3\n movs r3, #0\n mov r12, sp\n mov lr, #0\n"
+    "   push {r0}\n"
+    "   ldrd r9, r6, [r0, #48]\n"
+    "   ldm r0, {r0, r7, r8}\n"
+    "   add r4, r8, r9\n"
+    "   rsb r7, r7, #4\n"
+    "   adr.w r5, 2f\n orr r5, #1\n"
+    "   mov r10, #92 + " EL_LANDING_BYTES "\n mla r5, r7, r10, r5\n"
+    "   push {r1-r5, r12, lr}\n"
+    "   lsl r10, r7, #4\n"
+    "   mov r11, r5\n"
+    "   ldm r6, {r4-r7}\n"
+    "   push {r4-r10}\n"
+    "   bx r11\n"
+    "   .balign 4\n"
+    "2: .rept 4\n" EL_LANDING
+    "   ldm.w r0!, {r4-r7}\n"
+    "   ldm.w r12!, {r8-r11}\n"
+    EL_VALUE_WORD_FOR_TWO("r4", "r8", "r10") EL_VALUE_WORD_FOR_TWO("r5", "r9", "r11")
+    "   ldm.w r12!, {r8-r11}\n"
+    EL_VALUE_WORD_FOR_TWO("r6", "r8", "r10") EL_VALUE_WORD_FOR_TWO("r7", "r9", "r11")
+    "   .endr\n"
+    "   ldm sp, {r4-r9, r12}\n"
+    "   add r9, r8\n add r0, r12\n"
+    EL_MERGE_PAIR("r2", "r3", "r8", "r4", "r5") "stm r8!, {r2, r3}\n"
+    EL_MERGE_PAIR("r1", "lr", "r9", "r6", "r7") "stm r9, {r1, lr}\n"
+    "   add r4, sp, #28\n"
+    "   str r8, [sp, #16]\n"
+    "   ldm r4, {r1-r5, r12, lr}\n"
+    "   cmp r8, r4\n"
+    "   it ne\n"
+    "   bxne r5\n"
+    "   ldr r0, [sp, #56]\n"
+    "   mov sp, r0\n"
+    "   pop {r0, r2-r11, pc}\n")
+
+/* `dim` is even. */
+static inline void el_accumulate_for_two(const uint8_t *block, uint32_t first, uint32_t end,
+    const el_block_weights *weights, const int32_t *shifts, uint32_t dim, int32_t *sums)
+{
+    const uint32_t slot = first & ~7u;
+    el_accumulate_pairs_for_two(block + EL_BLOCK_SCALES + 2u * slot, weights->of + slot,
+        (end - slot + 7u) / 8u, sums, dim * sizeof *sums, shifts);
+}
+
 static inline void el_accumulate_alone(const uint8_t *values, uint32_t first, uint32_t end,
     const int16_t *weights, el_merge merge, int32_t *sums)
 {

@@ -3,7 +3,10 @@
 #ifndef EL_INSPECT_H
 #define EL_INSPECT_H
 
+#include "el_compact.h"
 #include "el_stream.h"
+
+EL_BEGIN_COMPACT
 
 static void el_copy_logits(el_job *job, uint32_t first, uint32_t count, int32_t *logits)
 {
@@ -26,6 +29,8 @@ int EL_API(logits)(el_context *ctx, uint32_t first, uint32_t count, int32_t *log
     return el_finish(ctx, status);
 }
 
+EL_END_COMPACT
+
 static void el_hash_logits(el_job *job, uint32_t first, uint32_t count, int32_t *logits)
 {
     uint32_t sum = 0;
@@ -36,6 +41,8 @@ static void el_hash_logits(el_job *job, uint32_t first, uint32_t count, int32_t 
 }
 
 static const el_sink el_hash_sink = {el_hash_logits, NULL};
+
+EL_BEGIN_COMPACT
 
 int EL_API(checksum)(el_context *ctx, uint32_t *checksum)
 {
@@ -72,5 +79,7 @@ uint32_t EL_API(trace)(const el_context *ctx)
     *sum = kept;
     return result;
 }
+
+EL_END_COMPACT
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "el_processor.h" /* first, since it may end the code that needs newer instructions */
 
+#include "el_compact.h"
 #include "el_job.h"
 
 #define EL_BLOB_WORDS 8u
@@ -19,6 +20,8 @@ static const uint32_t el_blob_header[EL_BLOB_WORDS] = {
     EL_BLOB_MAGIC, EL_BLOB_VERSION, EL_WEIGHTS_SIZE, EL_BLOB_CRC32, EL_BLOB_SHA256_WORDS};
 #endif
 static const size_t el_arena_sizes[EL_ARENA_COUNT] = {EL_ARENA_SIZES};
+
+EL_BEGIN_COMPACT
 
 static int el_check_memory(const void *memory, size_t size, size_t needed)
 {
@@ -110,6 +113,8 @@ int EL_API(init)(el_context *ctx, const void *weights, size_t weights_size,
     (void)el_check_copies(ctx, 1);
     return EL_API(reset)(ctx);
 }
+
+EL_END_COMPACT
 
 int EL_API(check_weights)(const el_context *ctx)
 {

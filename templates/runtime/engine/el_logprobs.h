@@ -3,6 +3,7 @@
 #ifndef EL_LOGPROBS_H
 #define EL_LOGPROBS_H
 
+#include "el_compact.h"
 #include "el_feed.h"
 #include "el_logsumexp.h"
 #include "el_stream.h"
@@ -28,6 +29,8 @@ static void el_take_logprobs(el_job *job, uint32_t first, uint32_t count, int32_
         }
     }
 }
+
+EL_BEGIN_COMPACT
 
 static int el_end_logprobs(el_job *job)
 {
@@ -60,5 +63,7 @@ int EL_API(logprobs)(el_context *ctx, const uint32_t *tokens, size_t count, int3
     const int status = el_check_fed(ctx);
     return el_finish(ctx, status ? status : el_begin_logprobs(ctx, tokens, count, logprobs));
 }
+
+EL_END_COMPACT
 
 #endif

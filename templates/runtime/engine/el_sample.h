@@ -7,6 +7,7 @@
 #ifndef EL_SAMPLE_H
 #define EL_SAMPLE_H
 
+#include "el_compact.h"
 #include "el_feed.h"
 #include "el_largest.h"
 #include "el_logsumexp.h"
@@ -115,6 +116,8 @@ static uint64_t el_leading_weight(const el_sample_state *state, uint64_t limit)
     return sum;
 }
 
+EL_BEGIN_COMPACT
+
 static int el_end_candidates(el_job *job)
 {
     static const el_sink rest = {el_take_rest, el_end_sample};
@@ -142,6 +145,8 @@ static int el_end_candidates(el_job *job)
     job->sink = &rest;
     return 1;
 }
+
+EL_END_COMPACT
 
 static inline int el_is_sampler(const edgellm_sampler *sampler)
 {
@@ -180,6 +185,8 @@ int EL_API(sample)(el_context *ctx, const edgellm_sampler *sampler, uint32_t *to
     return el_finish(ctx, EL_API(begin_sample)(ctx, sampler, token));
 }
 
+EL_BEGIN_COMPACT
+
 int EL_API(is_stop)(uint32_t token)
 {
     static const uint32_t stops[] = {EL_STOP_TOKENS UINT32_MAX};
@@ -206,5 +213,7 @@ int EL_API(generate)(el_context *ctx, const edgellm_sampler *sampler, uint32_t m
     }
     return status ? status : count;
 }
+
+EL_END_COMPACT
 
 #endif

@@ -139,6 +139,19 @@ static inline uint32_t el_first_slot(uint32_t first)
     return EL_MAY_JUMP ? first % EL_KEY_BLOCK : 0u;
 }
 
+/* Some kernels sum the values for two heads at once. A mask might leave only one of them. */
+#ifdef EL_VALUES_FOR_TWO
+#define EL_MAY_PAIR (EL_USES(SHARED_HEADS) && !EL_MAY_MASK && !EL_USES(SHARED_CACHE))
+#else
+#define EL_MAY_PAIR 0
+#define el_accumulate_for_two(block, first, end, weights, shifts, dim, sums) (void)(shifts)
+#endif
+
+static inline int el_takes_pairs(const el_attention_params *p)
+{
+    return EL_MAY_PAIR && !el_is_int16(p->values) && el_dim(p->values) % 2u == 0u;
+}
+
 /* Positions `first` to `end` lie in one block. */
 static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t end)
 {
@@ -150,7 +163,8 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
     const int32_t unit_bits = el_unit_bits(p->values);
     const uint16_t *scales = el_block_scales(r->values);
     int32_t scores[EL_KEY_BLOCK], *work = r->work, *sums = r->sums;
-    el_block_weights weights, gathered;
+    el_block_weights weights[1 + EL_MAY_PAIR], gathered;
+    int32_t shifts[4];
 
     if (scattered) {
         el_gather_scales(&values, (uint16_t *)gathered.of);
@@ -160,9 +174,10 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
     el_factors factors;
     scales = el_find_factors(scales, low, high, unit_bits, &factors);
 #endif
-    uint32_t head = r->first_head;
+    uint32_t head = r->first_head, second = 0; /* 1 for the second head of a pair */
     do {
         el_running *run = el_running_of(work);
+        int16_t *const own = weights[second].of;
         if (scattered) {
             el_gather_scores(&keys, el_query_of(work), run->shift, scores);
         } else {
@@ -170,7 +185,7 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
         }
         el_adjust_scores(r, head, first, end, scores);
         const el_softmax_stats found =
-            el_block_softmax(scores, scales, low, high, r->exp2, unit_bits, weights.of);
+            el_block_softmax(scores, scales, low, high, r->exp2, unit_bits, own);
         if (!EL_MAY_MASK || found.best != EL_MASKED) {
             const int32_t exponent = (found.best >> EL_SCORE_BITS) + found.largest - 128;
             const int32_t rise = exponent - run->sum_exponent;
@@ -179,9 +194,17 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
             run->sum_exponent += el_max(rise, 0);
             el_add_to_total(run, found.total, found.best >> EL_SCORE_BITS);
             if (scattered) {
-                el_gather_values(&values, weights.of, merge, work + p->work.start, sums);
+                el_gather_values(&values, own, merge, work + p->work.start, sums);
+            } else if (el_takes_pairs(p) && (second || head + 1u < r->end_head)) {
+                shifts[2u * second] = merge.keep;
+                shifts[2u * second + 1u] = merge.drop;
+                if (second) {
+                    el_accumulate_for_two(r->values, low, high, weights, shifts, merge.count,
+                        sums - merge.count);
+                }
+                second ^= 1u;
             } else {
-                el_accumulate_values(p->values, r->values, low, high, weights.of, merge, sums);
+                el_accumulate_values(p->values, r->values, low, high, own, merge, sums);
             }
         }
         work += p->work.stride;

@@ -9,6 +9,7 @@
 
 #include "el_matrix.h"
 #include "el_absmax.h"
+#include "el_compact.h"
 #include "el_round.h"
 
 typedef struct {
@@ -141,6 +142,8 @@ EL_HOT static inline void el_quantize_parts(const void *params, const el_pass *p
     }
 }
 
+EL_BEGIN_COMPACT
+
 static uint32_t el_quantize_trace(const void *params, const el_pass *pass, uint32_t row)
 {
     const el_quantize_params *p = (const el_quantize_params *)params;
@@ -152,6 +155,8 @@ static uint32_t el_quantize_trace(const void *params, const el_pass *pass, uint3
     }
     return sum;
 }
+
+EL_END_COMPACT
 
 EL_HOT_TABLE static const el_op el_quantize = {el_quantize_run, NULL, el_quantize_trace, 0};
 

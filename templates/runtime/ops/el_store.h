@@ -4,6 +4,7 @@
 #define EL_STORE_H
 
 #include "el_absmax.h"
+#include "el_compact.h"
 #include "el_write_slot.h"
 
 typedef struct {
@@ -53,6 +54,8 @@ EL_HOT static inline void el_store_parts(const void *params, const el_pass *pass
     el_store_heads((const el_store_params *)params, pass, pass->first_row, first, end);
 }
 
+EL_BEGIN_COMPACT
+
 static uint32_t el_store_trace(const void *params, const el_pass *pass, uint32_t row)
 {
     const el_store_params *p = (const el_store_params *)params;
@@ -67,6 +70,8 @@ static uint32_t el_store_trace(const void *params, const el_pass *pass, uint32_t
     }
     return sum;
 }
+
+EL_END_COMPACT
 
 EL_HOT_TABLE static const el_op el_store = {el_store_run, NULL, el_store_trace, 0};
 

@@ -15,7 +15,7 @@ static inline uint64_t el_sum_squares(const int32_t *x, uint32_t count, int32_t 
     return sum;
 }
 
-/* `inverse` has 15 bits. `out` may be `x`. */
+/* `inverse` has 15 bits. `out` may be `x`. `weights` is on 4 bytes. */
 static inline void el_scale_by_weights(const int32_t *x, uint32_t count, int32_t up,
     int32_t inverse, const int16_t *weights, int32_t *out)
 {

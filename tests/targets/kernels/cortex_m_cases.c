@@ -311,6 +311,28 @@ static void check_values(void)
     note_all(result, MAX_COUNT + 8u);
     el_divide_sums(sums, merge.count, between(16384, 32767));
     note_all(result, MAX_COUNT + 8u);
+
+    /* Two heads at once, where the kernels can. */
+    static el_block_weights both[2];
+    const uint32_t dim = el_least(s.cache.dim, MAX_COUNT / 2u - 1u);
+    const int32_t shifts[4] = {between(1, 31), between(0, 31), between(1, 31), between(0, 3)};
+    for (uint32_t slot = 0; slot < EL_KEY_BLOCK; slot++) {
+        both[0].of[slot] = weights.of[slot];
+        both[1].of[slot] = (int16_t)below(1u + (uint32_t)weights.of[slot]);
+    }
+    sums = mantissas(result, 2u * dim, 30);
+    uint32_t head = 0;
+#ifdef EL_VALUES_FOR_TWO
+    if (!s.cache.is_int16 && s.cache.lane_dims == 2u && dim % 2u == 0u) {
+        el_accumulate_for_two(block, s.first, s.end, both, shifts, dim, sums);
+        head = 2;
+    }
+#endif
+    for (; head < 2u; head++) {
+        const el_merge own = {dim, shifts[2u * head], shifts[2u * head + 1u]};
+        el_accumulate_values(&s.cache, block, s.first, s.end, both[head].of, own, sums + head * dim);
+    }
+    note_all(result, MAX_COUNT + 8u);
 }
 
 static void run(const char *name, void (*check)(void), uint32_t cases)
