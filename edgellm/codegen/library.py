@@ -223,6 +223,8 @@ def _defines(
         "EL_PREFIX_OPENS_CHAT": graph.prefix_opens_chat,
         "EL_REWIND": f"{rewind}u",
         "EL_REWIND_FROM": f"{rewind_from}u",
+        # For use outside a job, where no copy in RAM can be reached.
+        "EL_EXP2_IN_WEIGHTS": f"{placement.addresses['table.exp2'].offset}u",
         "EL_JOB_BYTES": JOB_BYTES,
         "EL_REDUCTION_BYTES": REDUCTION_BYTES,
         "EL_REDUCTION_AT": at[REDUCTION],

@@ -153,7 +153,8 @@ def test_flash_loads_the_weights_alone_under_firmware_that_takes_them(
     monkeypatch.setattr(hardware, "connect", lambda port, **how: serve(booting, "qemu", image))
     code, result = flash(encoder(tmp_path / "other", board, OTHER_SCHEMA))
     assert (code, loads) == (6, []) and "Nothing was loaded" in result["error"]
-    assert flash(new)[1]["verified"]
+    code, result = flash(new)
+    assert (result.get("error"), result["verified"]) == (None, True)
     assert loads[0].segments() == [
         (0x0800C000, 0x0800C000 + len((new.path / "weights.bin").read_bytes()))
     ]

@@ -92,6 +92,13 @@ def test_a_core_fills_the_struct_with_the_simulators_answer_within_its_plan(sche
     check_image_against_plan(build_firmware(made, "gcc"), made.plan)
 
 
+def test_the_confidence_is_right_with_the_tables_copied_to_ram(schema_export, tmp_path):
+    made = export(schema_export("mixed"), "sim-m4", tmp_path / "out", Options(weights_in="ram"))
+    assert "EL_COPIES(" in (made.path / f"src/{made.name}_memory_map.h").read_text()
+    with start_device(made) as device:
+        assert len(list(agreed_answers(device, made, SAMPLERS[:2]))) == 2
+
+
 def test_long_forced_text_and_a_bare_number_agree_with_the_simulator(schema_export):
     needs.tool("gcc")
     made = schema_export("mixed")

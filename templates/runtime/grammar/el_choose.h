@@ -79,7 +79,7 @@ static int el_begin_choice(el_context *ctx, const edgellm_sampler *sampler, el_o
     choice->options = choice->left = options;
     choice->first = choice->count = 0;
     choice->is_first_pass = 1;
-    el_open_buckets(&choice->share, ctx->weights + el_head.exp2, EDGELLM_ONE);
+    el_open_buckets(&choice->share, ctx->weights + EL_EXP2_IN_WEIGHTS, EDGELLM_ONE);
     return EL_API(begin_sample)(ctx, sampler, &choice->id);
 }
 
