@@ -11,7 +11,8 @@ TEMPLATES = _DATA / "templates"
 BOARDS = _DATA / "boards"
 SMALL_INSTALL = "small-install"  # a file that only the wheel `edgellm-serve` has
 IS_SMALL_INSTALL = (_DATA / SMALL_INSTALL).exists()
-DEMO_MODEL = _PACKAGE / "demo_model"
+DEMO_MODEL = _PACKAGE / "demo_model"  # a decoder
+HOME_MODEL = _PACKAGE / "home_model"  # the encoder that `edgellm demo` runs
 
 
 def cache_folder() -> Path:

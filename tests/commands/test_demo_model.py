@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from edgellm.cli.demo import OPTIONS
+from edgellm.bundle.options import Options
 from edgellm.device.build import build_firmware
 from edgellm.exporter import export, plan
 from edgellm.files.resources import DEMO_MODEL
@@ -16,6 +16,7 @@ from tools.commands.count import count
 from tools.commands.evaluate import Scores, run_trials
 from tools.commands.examples import Example, read_examples
 
+OPTIONS = Options(name="home", schema=DEMO_MODEL / "schema.json", effort="quick", context=128)
 THRESHOLD = read_json(DEMO_MODEL / "demo.json")["threshold"]
 
 

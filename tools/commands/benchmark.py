@@ -154,7 +154,8 @@ def main(data: Path, output: Path, works: tuple[str, ...], split: str, count: bo
         peer = svm_guesses(path, json.loads(schema.read_text("utf-8")), texts)
         click.echo(f"{work}, {split}: SVM {_scores(graded(examples, peer))}")
         if count and work == "snips":
-            click.echo(f"{work}: {mean_instructions(export, texts):,.0f} instructions on {CORE}")
+            mean = mean_instructions(export, texts[::7])
+            click.echo(f"{work}: {mean:,.0f} instructions on {CORE}, over every seventh sentence")
 
 
 if __name__ == "__main__":
