@@ -46,7 +46,7 @@ def invalid_answers(grammar: Grammar, count: int) -> list[bytes]:
     if "dependencies" in grammar.schema_text:  # later drafts would ignore it
         kind = jsonschema.Draft7Validator
     validator, rng = (
-        kind(grammar.schema, format_checker=jsonschema.FormatChecker()),
+        kind(grammar.schema, format_checker=kind.FORMAT_CHECKER),
         random.Random(0),
     )
     answers = (random_answer(grammar, rng) for _ in range(count))

@@ -155,14 +155,14 @@ class _Post:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         worker, is_streaming = self._service.worker, False
 
-        async def send_event(data: str, more: bool = True) -> None:
+        async def send_events(*events: str, more: bool = True) -> None:
             nonlocal is_streaming
             if not is_streaming:
                 await send(
                     {"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS}
                 )
             is_streaming = True
-            body = f"data: {data}\n\n".encode()
+            body = "".join(f"data: {data}\n\n" for data in events).encode()
             await send({"type": "http.response.body", "body": body, "more_body": more})
 
         try:
@@ -175,24 +175,24 @@ class _Post:
                 leaving.add_done_callback(lambda _: running.cancel())
                 running.add_done_callback(lambda _: results.put_nowait(None))
                 try:
-                    while (result := await results.get()) is not None:
+                    while (batch := await results.get()) is not None:
                         if job.streams:
-                            await send_event(_dumps(result))
+                            await send_events(*map(_dumps, batch))
                         else:
-                            await _json(result)(scope, receive, send)
+                            await _json(batch[0])(scope, receive, send)
                 finally:
                     leaving.cancel()
                 if not running.cancelled():
                     running.result()
                     if job.streams:
-                        await send_event("[DONE]", more=False)
+                        await send_events("[DONE]", more=False)
         except ClientDisconnect:
             pass
         except Exception as cause:
             if not isinstance(cause, ApiError | EdgellmError):
                 self._service.log.warn(traceback.format_exc())
             if is_streaming:
-                await send_event(_dumps(ApiError.of(cause).body), more=False)
+                await send_events(_dumps(ApiError.of(cause).body), more=False)
             else:
                 await _error(ApiError.of(cause))(scope, receive, send)
 

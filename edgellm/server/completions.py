@@ -15,6 +15,7 @@ Json = dict[str, Any]
 Rows = Sequence[tuple[tuple[int, float], ...]]
 
 MAX_CHOICES = 16
+MAX_TOKENS = 1 << 16  # of a reply, which an endless export would not bound
 
 
 class Completion:
@@ -95,13 +96,14 @@ class ChatCompletion(Completion):
         if (n_best := fields.whole("top_logprobs", 0, 0, MAX_BEST)) and not self._has_logprobs:
             refuse("top_logprobs", "needs `logprobs` to be true.")
         messages, older_limit = fields.need("messages"), fields.whole("max_tokens", None, 1)
+        limit = fields.whole("max_completion_tokens", older_limit, 1)
         settings = {
             "tools": fields.take("tools", (), list),
             "tool_choice": fields.take("tool_choice", "auto"),
             "parallel_tool_calls": fields.take("parallel_tool_calls", True, bool),
             "schema": _schema_of(fields.take("response_format", {"type": "text"}, dict)),
             "variables": fields.take("chat_template_kwargs", None, dict),
-            "max_tokens": fields.whole("max_completion_tokens", older_limit, 1),
+            "max_tokens": limit and min(limit, MAX_TOKENS),
             "stop": fields.stops(),
             "top_logprobs": n_best if self._has_logprobs else None,
         }
@@ -171,7 +173,10 @@ class TextCompletion(Completion):
             refuse("echo", "cannot give a prompt's `logprobs`. Leave one of them out.")
         if fields.whole("best_of", 1, 0) not in (1, self._count):
             refuse("best_of", "is not supported by this server. Use `n`.", "unsupported_parameter")
-        settings = {"max_tokens": fields.whole("max_tokens", 16, 0), "stop": fields.stops()}
+        settings = {
+            "max_tokens": min(fields.whole("max_tokens", 16, 0), MAX_TOKENS),
+            "stop": fields.stops(),
+        }
         fields.finish()
         replies = []
         self._openings: list[str] = []

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from edgellm.server.runner import Runner
 Steps = Callable[[Device], Iterator[Any]]  # None is only a chance to give up
 
 _WATCH_S = 1.0
+_BATCH_S = 0.03  # waking the event loop for each token of a fast model would slow the model
 _Result = TypeVar("_Result")
 
 
@@ -40,7 +42,7 @@ class Worker:
         """Beside the model's thread, so that a bad request is refused without waiting its turn."""
         return await asyncio.get_running_loop().run_in_executor(self._reader, work)
 
-    async def run(self, steps: Steps, emit: Callable[[Any], None]) -> None:
+    async def run(self, steps: Steps, emit: Callable[[list[Any]], None]) -> None:
         """Cancelling it ends the work at its next step."""
         loop, is_abandoned = asyncio.get_running_loop(), threading.Event()
 
@@ -49,17 +51,24 @@ class Worker:
                 device = self.runner.alive()
             except EdgellmError as error:
                 raise ApiError(503, f"The runner cannot start: {error}", code="no_runner") from None
+            batch: list[Any] = []
+            due = 0.0
             try:
                 for result in steps(device):
                     if is_abandoned.is_set():
                         return
-                    if result is not None:
-                        loop.call_soon_threadsafe(emit, result)
+                    batch += [] if result is None else [result]
+                    if batch and (now := time.monotonic()) >= due:
+                        loop.call_soon_threadsafe(emit, batch)
+                        batch, due = [], now + _BATCH_S
             except InputError:
                 raise
             except Exception as error:
                 self.runner.give_up(error)
                 raise
+            finally:
+                if batch and not is_abandoned.is_set():
+                    loop.call_soon_threadsafe(emit, batch)
 
         async with self._turn:
             try:

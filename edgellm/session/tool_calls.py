@@ -32,8 +32,23 @@ class Fields:
 
     before_key: str
     after_key: str
-    after_value: str  # if there is any, strings go without quotes
+    after_value: str
     separator: str = ""
+    quote: str = ""  # around a string, in place of JSON's
+    sorts: bool = False  # the keys come in alphabetical order
+
+    @property
+    def after_string(self) -> str:
+        """If there is any, a string is written as it is, with no escapes."""
+        return self.quote + self.after_value
+
+    def in_order(self, values: Mapping[str, Any]) -> list[str]:
+        return sorted(values, key=str.lower) if self.sorts else list(values)
+
+    def write(self, key: str, value: Any) -> str:
+        is_bare = self.after_string and isinstance(value, str)
+        text = self.quote + value + self.quote if is_bare else _json(value)
+        return self.before_key + key + self.after_key + text + self.after_value
 
 
 @dataclass(frozen=True)
@@ -57,7 +72,8 @@ class CallFormat:
     @property
     def text(self) -> str:
         """Has all of its markers."""
-        return self.opening + self.head + self.middle + self.tail + self.closing
+        quote = self.fields.quote if self.fields else ""
+        return self.opening + self.head + self.middle + quote + self.tail + self.closing
 
     def write(self, calls: Sequence[tuple[str, Mapping[str, Any]]]) -> str:
         middle = self.middle.replace(_ID, "a" * 9)
@@ -84,15 +100,9 @@ class CallFormat:
     def _arguments(self, values: Mapping[str, Any]) -> str:
         if not (fields := self.fields):
             return _json(values)
-        texts = {
-            k: v if fields.after_value and isinstance(v, str) else _json(v)
-            for k, v in values.items()
-        }
-        each = (
-            fields.before_key + k + fields.after_key + v + fields.after_value
-            for k, v in texts.items()
+        return fields.separator.join(
+            fields.write(key, values[key]) for key in fields.in_order(values)
         )
-        return fields.separator.join(each)
 
 
 _NAME, _ARGUMENTS = '{"name": "', '", "arguments": '
@@ -112,6 +122,10 @@ FORMATS = (
     CallFormat(
         *("key and value", "<arg_key>", _TAG, _TAG, "\n", "</tool_call>"),
         fields=Fields("<arg_key>", "</arg_key>\n<arg_value>", "</arg_value>\n"),
+    ),
+    CallFormat(
+        *("Gemma 4", "<|tool_call>", "<|tool_call>", "<|tool_call>call:", "{", "}<tool_call|>", ""),
+        fields=Fields("", ":", "", ",", quote='<|"|>', sorts=True),
     ),
     HERMES,
     CallFormat("Mistral", "[CALL_ID]", _MISTRAL, _MISTRAL, f"[CALL_ID]{_ID}[ARGS]", "", ""),
@@ -165,7 +179,10 @@ def _field_rules(fields: Fields, tool: str, schema: Schema, stem: str) -> Iterat
             "parameters cannot be enforced. Use only properties, required and $defs there.",
             param="tools",
         )
-    keys, shared = list(properties), {key: schema[key] for key in _DEFINITIONS if key in schema}
+    keys, shared = (
+        fields.in_order(properties),
+        {key: schema[key] for key in _DEFINITIONS if key in schema},
+    )
     yield f"{stem}: " + (f"{stem}_0{'' if required else '?'}" if keys else '""')
     for at, key in enumerate(keys):
         own, later, end = f"{stem}_{at}", f"{stem}_{at + 1}", _literal(fields.after_value)
@@ -177,10 +194,12 @@ def _field_rules(fields: Fields, tool: str, schema: Schema, stem: str) -> Iterat
         yield f"{own}: {rule}"
         match _bare_strings(fields, properties[key]):
             case True:
-                escaped = "".join(f"\\x{ord(letter):02x}" for letter in fields.after_value)
-                yield f"{own}_value[lazy]: /(?s:.*){escaped}/"
+                escaped = "".join(f"\\x{ord(letter):02x}" for letter in fields.after_string)
+                yield f"{own}_value: {_literal(fields.quote)} {own}_text"
+                yield f"{own}_text[lazy]: /(?s:.*){escaped}/"
             case [*choices]:
-                yield f"{own}_value: ({' | '.join(map(_json, choices))}) {end}"
+                quoted = (_json(fields.quote + each + fields.quote) for each in choices)
+                yield f"{own}_value: ({' | '.join(quoted)}) {end}"
             case _:
                 yield f"{own}_value: {own}_json {end}"
                 yield json_rule(f"{own}_json", {"allOf": [properties[key]], **shared})
@@ -188,7 +207,7 @@ def _field_rules(fields: Fields, tool: str, schema: Schema, stem: str) -> Iterat
 
 def _bare_strings(fields: Fields, schema: Any) -> bool | list[str]:
     """Whether any text may stand without quotes, or else which. All other values are JSON."""
-    if not fields.after_value or not isinstance(schema, dict):
+    if not fields.after_string or not isinstance(schema, dict):
         return False
     rest = {key: value for key, value in schema.items() if key not in ANNOTATIONS}
     if rest in ({"type": "string"}, {"type": ["string", "null"]}):
@@ -200,7 +219,7 @@ def _bare_strings(fields: Fields, schema: Any) -> bool | list[str]:
         {"enum": choices},
         {"enum": choices, "type": "string"},
     ):
-        plain = all(isinstance(c, str) and fields.after_value[:-1] not in c for c in choices)
+        plain = all(isinstance(c, str) and fields.after_string[:-1] not in c for c in choices)
         return choices if plain and choices else False
     return False
 
@@ -262,15 +281,17 @@ class CallReader:
             end = json.JSONDecoder().raw_decode(text, at)[1]
             return text[at:end], end
         values: dict[str, str] = {}
-        for key, each in schema.get("properties", {}).items():
+        for key in fields.in_order(properties := schema.get("properties", {})):
+            each = properties[key]
             start = fields.separator * bool(values) + fields.before_key + key + fields.after_key
             if not text.startswith(start, at):
                 continue
             at += len(start)
             if bare := _bare_strings(fields, each):
-                end = text.index(fields.after_value, at)
-                is_null = bare is True and text[at:end] in ("null", "None") and _is_nullable(each)
-                values[key] = _json(None if is_null else text[at:end])
+                end = text.index(fields.after_string, at + len(fields.quote)) + len(fields.quote)
+                value = text[at + len(fields.quote) : end - len(fields.quote)]
+                is_null = not fields.quote and value in ("null", "None") and bare is True
+                values[key] = _json(None if is_null and _is_nullable(each) else value)
             else:
                 end = json.JSONDecoder().raw_decode(text, at)[1]
                 values[key] = text[at:end]

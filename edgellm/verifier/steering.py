@@ -1,21 +1,46 @@
 """Checks rewinding, snapshots, and every path of the steered sampler."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.device import Device, calls
+from edgellm.errors import LinkError
 from edgellm.simulator.sampling import MAX_TOP_K, ONE, RECENT_TOKENS, Sampler
 from edgellm.targets.protocol import Command, Status
 from edgellm.verifier.draws import aimed_at_edges
 from edgellm.verifier.refusals import expect_status
+from edgellm.verifier.result import Differs
 from edgellm.verifier.run import Run
 
 _REPEATS = Sampler(temperature=30, repetition_penalty=16)  # any recent token moves the edges
 _N_BEST = 5
+_MAX_RESTARTS = 8
 
 
+def _again_after_a_restart(check: Callable[[Run], None]) -> Callable[[Run], None]:
+    """A device that restarts loses its snapshots and settings, which is no fault of the build."""
+
+    def repeated(run: Run) -> None:
+        if not isinstance(device := run.session, Device):
+            return check(run)
+        for _ in range(_MAX_RESTARTS + 1):
+            before = device.restarts
+            try:
+                return check(run)
+            except Differs:
+                if device.restarts == before:
+                    raise
+            finally:
+                device.forget_steering()
+        raise LinkError("The device keeps restarting. Check its power supply, and any watchdog.")
+
+    return repeated
+
+
+@_again_after_a_restart
 def check_rewind(run: Run) -> None:
     """Other tokens overwrite what they can, before each way back."""
     if not (device := run.device_with(Command.REWIND, "rewind, save and restore")):
@@ -60,6 +85,7 @@ def check_rewind(run: Run) -> None:
     run.covered.append("rewind, save and restore" if rewinds else "save and restore")
 
 
+@_again_after_a_restart
 def check_steered_draws(run: Run) -> None:
     if not (device := run.device_with(Command.DRAW, "sample_steered")):
         return
@@ -91,7 +117,6 @@ def check_steered_draws(run: Run) -> None:
     for wrong in ([ONE + 1, 0, 0], [0, 2 * ONE + 1, 0], [0, 0, 2**32 - 2 * ONE - 1]):
         device.request(Command.STEER, [0, 0, 0, 0, 0, *wrong, 0, 0])
         expect_status(run, device, Status.ARGUMENT, Command.DRAW, [device.position, 0, 0])
-    device.forget_steering()
     run.covered.append(f"{count} draws with min-p, penalties, biases, masks and log-probabilities")
 
 

@@ -91,7 +91,7 @@ def outcomes_over_lossy_lines(export, program, seeds):
 
 @pytest.mark.parametrize("first_seed", range(0, 1000, 250))
 def test_a_lossy_line_verifies_or_reports_the_link(simulate_once, first_seed):
-    export = exported("host")
+    export = exported("host", steering=False)
     seen = outcomes_over_lossy_lines(
         export, host_program(export), range(first_seed, first_seed + 250)
     )
@@ -102,7 +102,7 @@ def test_a_lossy_line_verifies_or_reports_the_link(simulate_once, first_seed):
 
 
 def test_a_lossy_line_never_passes_a_bad_device(tmp_path):
-    export = exported("host")
+    export = exported("host", steering=False)
     weights = bytearray((export.path / "weights.bin").read_bytes())
     weights[len(weights) // 2] ^= 1
     (tmp_path / "weights.bin").write_bytes(weights)

@@ -47,7 +47,8 @@ def without_record(export, folder):
 
 @pytest.mark.parametrize("recorded", [True, False])
 def test_every_setting_is_kept_and_listed(original, tmp_path, recorded):
-    assert set(ALL) == set(KEPT) - {"system", "endless", *LATER}  # the two exclude some of these
+    elsewhere = {"updatable", "cores", "weights_in", "fast_library", *LATER}
+    assert set(ALL) == set(KEPT) - {"system", "endless"} - elsewhere  # two exclude some of these
     source = original if recorded else without_record(original, tmp_path / "old")
     again = edgellm.export(source, "sim-m4", tmp_path / "again")
     assert set(again.kept) == set(ALL)

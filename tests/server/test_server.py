@@ -39,7 +39,7 @@ def server():
 
 @pytest.fixture(scope="module")
 def guarded():
-    """Its context never fills, so a request can last for ever."""
+    """Its context never fills, so a request can last for long."""
     needs.tool("gcc")
     options = "--api-key", "sesame", "--allow-origin", "http://ui.example", "--model-name", "pet"
     with serving(

@@ -98,6 +98,7 @@ def test_the_known_spellings():
     assert {form.write(calls) for form in FORMATS} >= {
         '<tool_call>\n{"name": "f", "arguments": {"a": "x", "b": [1]}}\n</tool_call>',
         '{"name": "f", "parameters": {"a": "x", "b": [1]}}',
+        '<|tool_call>call:f{a:<|"|>x<|"|>,b:[1]}<tool_call|>',
         '[TOOL_CALLS]f[ARGS]{"a": "x", "b": [1]}',
         '<|tool_call_start|>[f(a="x", b=[1])]<|tool_call_end|>',
         "<tool_call>\n<function=f>\n<parameter=a>\nx\n</parameter>\n<parameter=b>\n[1]\n"

@@ -13,6 +13,7 @@ from edgellm.device.steering import mask_requests
 from edgellm.session.opener import open_session
 from edgellm.simulator.sampling import ONE, seed_for
 from edgellm.spec import ConvSpec
+from edgellm.targets.protocol import Command
 from tests.support.devices import EAGER, SMALL, Line, exported, host_program
 from tests.support.models import attention, layer, random_tokens, tiny
 
@@ -144,3 +145,18 @@ def test_a_microcontroller_steers_only_when_asked():
             edgellm.verify(steered, device, positions=9, quick=True).passed
         )
         assert device.health().stack_bytes <= steered.plan.stack_bytes + 1024
+
+
+def test_a_restart_that_loses_a_snapshot_does_not_fail_verification(monkeypatch):
+    export = export_of("recurrent")
+    with Line(host_program(export)).running() as line, connect(line.port, timing=EAGER) as device:
+        exchange = device.exchange
+
+        def restarting(command, *arguments):
+            if command == Command.RESTORE and not device.restarts:
+                line.to_device = lambda data: (line.boot(), delattr(line, "to_device"), data)[2]
+            return exchange(command, *arguments)
+
+        monkeypatch.setattr(device, "exchange", restarting)
+        assert "rewind" in edgellm.verify(export, device, positions=4, quick=True).passed
+        assert device.restarts == 1

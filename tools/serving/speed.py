@@ -65,7 +65,7 @@ def second_turn(server: Server, number: int) -> tuple[float, float]:
 
 
 def decoding(server: Server, positions: int, stops: tuple[int, ...]) -> tuple[float, float, float]:
-    """A streamed completion's seconds for each token, its CPU time, and the runner's share."""
+    """A streamed completion's seconds for each token, its CPU time, and the server's part."""
     body = {"prompt": [1], "temperature": 0, "max_tokens": positions}
     server.ask("/v1/completions", body | {"prompt": [2], "max_tokens": 1})
     body |= {"stream_options": {"include_usage": True}, "logit_bias": dict.fromkeys(stops, -100)}
@@ -73,7 +73,7 @@ def decoding(server: Server, positions: int, stops: tuple[int, ...]) -> tuple[fl
     *_, last = server.stream("/v1/completions", body)
     wall_s, count = time.perf_counter() - start, last["usage"]["completion_tokens"]
     own, runner = cpu_s(server.process) - own, cpu_s(server.runner) - runner
-    return wall_s / count, (own + runner) / count, runner / (own + runner)
+    return wall_s / count, (own + runner) / count, own / count
 
 
 def spread(values: Iterator[float] | list[float], scale: float = 1e3) -> str:
@@ -106,7 +106,7 @@ def main() -> None:
         )
         ratios = [b / s[0] for b, s in zip(benched, served, strict=True)]
         print(f"  served over bench, %: {spread(ratios, 100)}")
-        print(f"  the runner's share of the CPU time, %: {spread((s[2] for s in served), 100)}")
+        print(f"  the server's own CPU time, µs a token: {spread((s[2] for s in served), 1e6)}")
 
         servers = {"edgellm": ours}
         if given.gguf:
