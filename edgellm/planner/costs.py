@@ -74,6 +74,8 @@ def work_of(board: Board, shapes: Shapes, op: ops.Op) -> Work:
             return {"gate.step": 1, "gate": op.width}
         case ops.Gate():
             return {"gate.step": 1, "any_gate": op.width}
+        case ops.Delta():  # not fitted: an entry of its state costs about two taps of a convolution
+            return {"add.step": 1, "other": 2 * op.width * op.key_dim}
         case ops.Add():
             return {"add.step": 1, "add": op.width}
     if _looks_up_rows(graph, op):
