@@ -33,6 +33,7 @@ from edgellm.planner.addons import Addon
 from edgellm.planner.placement import Placement
 from edgellm.progress import SILENT, Progress
 from edgellm.quant import quantise, shape_graph
+from edgellm.quant.damage import check_damage
 from edgellm.quant.vocabulary import Pruning, prune_vocabulary
 from edgellm.targets.boards import Board, load_board
 from edgellm.tokenizer import compile_chat
@@ -111,6 +112,10 @@ def export(
         quantised = quantise(origin, job.options, progress)
         graph, report = job.with_prefix(quantised.graph), quantised.report
         planned = job.place(graph)  # with the types that the quantiser chose
+        if not graph.is_encoder:  # training has measured one of those
+            floats = shape_graph(origin, job.options)
+            check = check_damage(quantised.graph, floats, origin.tokenizer, job.options, progress)
+            report = report | {"check": check}
         if job.pruning:
             pruned = job.pruning.report(job.options, progress)
             report = report | {"vocabulary": pruned}

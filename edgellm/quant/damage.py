@@ -1,0 +1,186 @@
+"""A short measure of how far an export is from its float model, and a warning if that is far.
+
+It reads fixed texts in one pass, a matrix at a time, so it suits even the quickest effort. One is
+a call of a tool, because prose hides the errors that garble those.
+"""
+
+import json
+import operator
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+
+from edgellm.bundle.options import Options
+from edgellm.errors import InputError
+from edgellm.graph import Graph
+from edgellm.graph.formats import WIDEST
+from edgellm.graph.numerics import LOGIT_BITS, Floats
+from edgellm.progress import Progress
+from edgellm.quant.evaluation import compare
+from edgellm.quant.gradients import whole_rows
+from edgellm.quant.samples import sample_length
+from edgellm.simulator import Simulator
+from edgellm.simulator.pooling import cosines, pool_exactly, pool_float
+from edgellm.simulator.reference import FloatPass
+from edgellm.tokenizer import Tokenizer, render_chat
+
+KL_LIMIT = 0.25  # in nats, for the mean over a text
+TOKEN_KL_LIMIT = 1.0  # for the worst token of a call, since one wrong token spoils it
+COSINE_LIMIT = 0.98
+
+_MOST_TOKENS = 384
+_PROSE = (
+    "The ferry left the harbour a little after six, while the town was still asleep. Maria sat at "
+    "the back and watched the lights grow small. She had not been to the island for eleven years, "
+    "and she wondered if her brother would know her. A man with a dog asked what time they would "
+    "arrive, and she told him that it depended on the wind."
+)
+_REQUEST = "Please time my jasmine rice for 17 minutes."
+_CALL = {"name": "set_timer", "arguments": {"minutes": 17, "label": "jasmine rice"}}
+_TOOL = {
+    "name": "set_timer",
+    "description": "Start a kitchen timer.",
+    "parameters": {
+        "type": "object",
+        "properties": {
+            "minutes": {"type": "integer", "description": "How long it runs."},
+            "label": {"type": "string", "description": "What is being timed."},
+        },
+        "required": ["minutes", "label"],
+    },
+}
+_SUBJECTS = {
+    "prose": "prose",
+    "tool_call": "the worst token of a tool call",
+    "random_tokens": "random tokens",
+}
+
+
+@dataclass(frozen=True)
+class _Text:
+    tokens: list[int]
+    first_scored: int = 0  # the row that predicts the first scored token
+    by_worst: bool = False
+
+    @property
+    def limit(self) -> float:
+        return TOKEN_KL_LIMIT if self.by_worst else KL_LIMIT
+
+
+def check_damage(
+    graph: Graph,
+    reference: Graph,
+    tokenizer: Tokenizer | None,
+    options: Options,
+    progress: Progress,
+) -> dict[str, Any]:
+    """For each text its KL divergence, or an encoder's cosine. `reference` is the float graph."""
+    texts = _texts(graph, tokenizer)
+    measure = "cosine" if graph.pooling else "kl"
+    with progress.task("Comparing with the float model"):
+        wanted = _float_results(reference, texts)
+        figures = {name: _figure(graph, text, wanted[name]) for name, text in texts.items()}
+    if not figures:
+        return {}
+    worst = max(figures, key=lambda name: _badness(graph, texts[name], figures[name]))
+    text, figure = texts[worst], figures[worst]
+    if damaged := _badness(graph, text, figure) > 1:
+        remedy = _remedy(graph, text, wanted[worst], figure, options)
+        fact = f"its KL divergence from the float model is {figure:.2f}, above {text.limit:g}"
+        if graph.pooling:
+            fact = f"its cosine with the float model is {figure:.3f}, below {COSINE_LIMIT}"
+        progress.warn(f"Rounding has damaged this model: on {_SUBJECTS[worst]}, {fact}. {remedy}")
+    return {measure: figures, "damaged": damaged}
+
+
+def _badness(graph: Graph, text: _Text, figure: float) -> float:
+    """1 at the limit."""
+    return (1 - figure) / (1 - COSINE_LIMIT) if graph.pooling else figure / text.limit
+
+
+def _texts(graph: Graph, tokenizer: Tokenizer | None) -> dict[str, _Text]:
+    most = sample_length(graph, _MOST_TOKENS)
+    if tokenizer is None:
+        ids = np.random.default_rng(0).integers(graph.n_tokens, size=min(most, 32))
+        return {"random_tokens": _Text(ids.tolist())}
+    texts = {}
+    with suppress(InputError):  # a vocabulary that cannot spell it
+        close = tokenizer.close_tokens if graph.pooling else []
+        texts["prose"] = _Text(tokenizer.encode(_PROSE)[: most - len(close)] + close)
+    with suppress(InputError):  # no chat template
+        prompt, whole = _tool_call(tokenizer)
+        if graph.causal and 0 < (shared := _shared(prompt, whole)) < most:
+            texts["tool_call"] = _Text(whole[:most][:-1], shared - 1, by_worst=True)
+    return {name: text for name, text in texts.items() if len(text.tokens) > text.first_scored}
+
+
+def _shared(a: list[int], b: list[int]) -> int:
+    """How many tokens they begin with alike."""
+    return sum(1 for _ in takewhile(bool, map(operator.eq, a, b)))
+
+
+def _tool_call(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
+    """A prompt, and the same with its call: in the template's own form for tools, if it has one."""
+    asked: list[Any] = [{"role": "user", "content": _REQUEST}]
+    call = {"type": "function", "id": "call00001", "function": _CALL}
+    answer: Any = {"role": "assistant", "content": "", "tool_calls": [call]}
+    tools = [{"type": "function", "function": _TOOL}]
+    with suppress(InputError):
+        prompt = render_chat(tokenizer, asked, tools=tools)
+        whole = render_chat(tokenizer, [*asked, answer], False, tools=tools)
+        if whole.count("set_timer") > prompt.count("set_timer") > 0:
+            return tokenizer.encode_markup(prompt), tokenizer.encode_markup(whole)
+    request = f"Answer with a call of this tool, in JSON: {json.dumps(_TOOL)}\n\n{_REQUEST}"
+    ids = tokenizer.encode_markup(render_chat(tokenizer, [{"role": "user", "content": request}]))
+    return ids, ids + tokenizer.encode_after_markup(json.dumps(_CALL))
+
+
+def _float_results(reference: Graph, texts: Mapping[str, _Text]) -> dict[str, Floats]:
+    """The scored logits of each text, or its embedding. The texts share each read of a tensor."""
+    real = lru_cache(maxsize=4)(lambda name: reference.reals[name]())
+    passes = {
+        name: FloatPass(reference, whole_rows(reference, np.array([text.tokens])), {}, real)
+        for name, text in texts.items()
+    }
+    results = {}
+    for index, op in enumerate(reference.body if reference.pooling else reference.ops):
+        for name, work in passes.items():
+            results[name] = work.run(index, index + 1)[0]
+            if op is reference.hidden:
+                work.tensors[op.out] = work.tensors[op.out][:, texts[name].first_scored :]
+    if pooling := reference.pooling:
+        return {name: pool_float(rows, pooling) for name, rows in results.items()}
+    return results
+
+
+def _figure(graph: Graph, text: _Text, wanted: Floats) -> float:
+    simulator, first = Simulator(graph, len(text.tokens)), text.first_scored
+    if graph.pooling:
+        found = pool_exactly(simulator.hidden_rows(text.tokens), graph.pooling)
+        return float(cosines(found.astype(np.float32), wanted))
+    if first:
+        simulator.advance(text.tokens[:first])
+    rest = text.tokens[first:]
+    exact = simulator.feed(rest) if graph.causal else simulator.score([rest], "set")[1]
+    logits = np.ldexp(exact[:, : graph.n_tokens].astype(np.float32), -LOGIT_BITS)
+    unused = np.zeros(len(logits), np.int64)
+    divergences = compare(logits, wanted[:, : graph.n_tokens], unused)[0]
+    return float(divergences.max() if text.by_worst else divergences.mean())
+
+
+def _remedy(graph: Graph, text: _Text, wanted: Floats, figure: float, options: Options) -> str:
+    """The cache can be tried at once, so that advice is measured."""
+    if any(state.type == "int8" for state in graph.state):
+        better = _figure(graph.with_cache_type("int16"), text, wanted)
+        if _badness(graph, text, better) < max(1, _badness(graph, text, figure) / 2):
+            return f"With --kv int16 it is {better:.3f}, so use that."
+    if set(graph.formats) == {WIDEST}:
+        return "No setting is more exact, so check with `edgellm eval` whether it serves."
+    if options.effort == "quick" and not graph.pooling:
+        return f"Use --effort normal, a larger --max-weight-bytes, or --weights {WIDEST.name}."
+    return f"Use a larger --max-weight-bytes, or --weights {WIDEST.name}."
