@@ -103,24 +103,33 @@ def _stages(job: Job, progress: Progress) -> Iterator[Checkpoint]:
     )
     last_steps = steps // 10 if aside else 0
     stops = {(steps - last_steps) * (n + 1) // _CHECKPOINTS for n in range(_CHECKPOINTS)}
+
+    def checkpoint(step: int) -> Checkpoint:
+        model = Model(job.spec, network.tensors(), commands=commands)
+        trials = try_out(model, lessons, held_out)
+        table, threshold = calibrate(trials)
+        model = replace(model, commands=replace(commands, calibration=table, threshold=threshold))
+        right = [trial.is_right for trial in trials if trial.is_command]
+        accuracy = sum(right) / len(right) if right else None
+        return Checkpoint(model, accuracy, len(held_out), step, steps)
+
     with progress.task("Training", steps) as advance:
-        for step in fitter.run(lessons.batches(rows), steps - last_steps, peak=1):
-            advance()
-            if step in stops:
-                model = Model(job.spec, network.tensors(), commands=commands)
-                trials = try_out(model, lessons, held_out)
-                table, threshold = calibrate(trials)
-                model = replace(
-                    model, commands=replace(commands, calibration=table, threshold=threshold)
-                )
-                right = [trial.is_right for trial in trials if trial.is_command]
-                accuracy = sum(right) / len(right) if right else None
-                yield (latest := Checkpoint(model, accuracy, len(held_out), step, steps))
+        step = 0
+        try:
+            for step in fitter.run(lessons.batches(rows), steps - last_steps, peak=1):
+                advance()
+                if step in stops:
+                    yield (latest := checkpoint(step))
+        except KeyboardInterrupt:
+            if step:
+                yield checkpoint(step)
+            raise
         if last_steps:  # the held-out examples have done their job, and are worth learning too
             revision = [*rows, *[everything[index] for index in aside] * 3]
             for _ in fitter.run(lessons.batches(revision), last_steps, _REVISION_RATE):
                 advance()
-            yield replace(latest, model=replace(model, tensors=network.tensors()), step=steps)
+            model = replace(latest.model, tensors=network.tensors())
+            yield replace(latest, model=model, step=steps)
 
 
 def _hold_out(rows: Sequence[Row], heads: Heads, rng: random.Random) -> list[int]:

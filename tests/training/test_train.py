@@ -1,5 +1,7 @@
 import json
 import math
+import signal
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -128,9 +130,9 @@ def test_an_interruption_keeps_the_best_checkpoint_and_any_earlier_model(
 
     def worse_and_then_interrupted(*arguments):
         calls.append(1)
-        if len(calls) % 3 == 0:
+        if len(calls) % 4 == 3:
             raise KeyboardInterrupt
-        return [each._replace(is_right=len(calls) % 3 == 1) for each in honest(*arguments)]
+        return [each._replace(is_right=len(calls) % 4 == 1) for each in honest(*arguments)]
 
     monkeypatch.setattr(recipe, "try_out", worse_and_then_interrupted)
     code, result, _ = train(capsys, examples)
@@ -141,6 +143,19 @@ def test_an_interruption_keeps_the_best_checkpoint_and_any_earlier_model(
     assert files(tmp_path / "model") == before != files(tmp_path / "model/unfinished")
     monkeypatch.undo()
     assert train(capsys, examples)[0] == 0 and not (tmp_path / "model/unfinished").exists()
+
+
+def test_an_interruption_before_any_checkpoint_keeps_the_steps_so_far(tmp_path):
+    class Impatient(edgellm.Progress):
+        def task(self, label, total=None):
+            return nullcontext(lambda amount=1: signal.raise_signal(signal.SIGINT))
+
+    examples, settings = cafe.write(tmp_path, cafe.rows(60)), {"max_weight_bytes": 60_000}
+    with pytest.raises(edgellm.EdgellmError, match="from step 1 of"):
+        edgellm.train(
+            examples, cafe.SCHEMA, tmp_path / "m", teacher=None, progress=Impatient(), **settings
+        )
+    assert edgellm.load_model(tmp_path / "m").commands
 
 
 @pytest.mark.parametrize(
