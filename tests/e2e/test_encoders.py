@@ -9,6 +9,7 @@ from edgellm.device.build import build_firmware
 from edgellm.device.launch import serve
 from edgellm.session.opener import start_device
 from edgellm.verifier import verify
+from tests.codegen.test_review import failing_alone
 from tests.e2e.test_every_core import check_image_against_plan
 from tests.support import encoders, needs
 from tests.support.devices import SIM_BOARDS, copy_of
@@ -58,13 +59,21 @@ def intact(tmp_path_factory):
     return quick_export(encoders.random_encoder(n_layers=1), out, portable=True)
 
 
+def test_a_whole_verify_is_clean_under_sanitizers_and_each_header_compiles_alone(intact):
+    flags = ["-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    runner = build_firmware(intact, "gcc", more_flags=flags)
+    with serve([runner, intact.path / "weights.bin", "--threads", "1"]) as device:
+        assert verify(intact, device).problem is None
+    assert not failing_alone(intact, ["gcc"])
+
+
 FAULTS = {
     "sentences, an op": ("el_neighbours.h", "row - taps / 2u", "row - taps / 2u + (row == 12)"),
     "sentences, the words": ("el_words.h", "0x410, 0x42F", "0x410, 0x42E"),
     "sentences, the search": ("el_tagging.h", "- slot->doubt", "- slot->doubt / 2"),
     "slices": ("el_job.h", "job->budget = budget;", "job->budget = EL_UNLIMITED;"),
     "full context": ("el_sentence.h", "size > EL_TEXT_BYTES", "size >= EL_TEXT_BYTES"),
-    "answer": ("el_reading.h", "implied[outcome - field->n_outcomes]", "implied[0]"),
+    "answer": ("el_numbers.h", "mark == '.' ? run : 0u", "mark == '.' ? run - (run == 3u) : 0u"),
     "sentences, the header": ("include/model.h", "MODEL_VALUE_MODE_10", "MODEL_VALUE_MODE_10 = 1"),
     "errors": ("el_sentence.h", "ctx->cursor && !ctx->scored_rows", "ctx->cursor != 0"),
 }

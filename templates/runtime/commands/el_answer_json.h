@@ -5,6 +5,8 @@
 
 #include "el_numbers.h"
 
+#include EL_ANSWER_FIELDS /* el_fields and el_forms, generated from the schema */
+
 EL_BEGIN_COMPACT
 
 typedef struct {

@@ -71,10 +71,6 @@ typedef struct {
 
 EL_STATIC_ASSERT(the_sentence_fits, sizeof(el_sentence) <= EL_COMMANDS_STATE_BYTES);
 
-#include EL_ANSWER_FIELDS /* el_fields and el_forms, generated from the schema */
-
-#define EL_FIELDS_END (el_fields + sizeof el_fields / sizeof el_fields[0])
-
 static inline const el_learnt *el_learnt_of(const el_context *ctx)
 {
     return (const el_learnt *)(const void *)(ctx->weights + EL_COMMANDS_AT);

@@ -7,6 +7,8 @@
 #include "el_probability.h"
 #include "el_tagging.h"
 
+#include EL_ANSWER_FIELDS /* el_fields and el_forms, generated from the schema */
+
 EL_BEGIN_COMPACT
 
 #define EL_ANSWER_PART(type, answer, at) ((type *)(void *)((uint8_t *)(answer) + (at)))
