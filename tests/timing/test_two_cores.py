@@ -1,5 +1,6 @@
 """The Picos' second core and flash stream in unicorn: the same bits in any order of turns."""
 
+import re
 import subprocess
 from contextlib import contextmanager
 
@@ -19,9 +20,32 @@ from edgellm.verifier import verify
 from tests.support.devices import SMALL, copy_of, exported
 from tests.support.models import FEATURES, layer, tiny
 from tests.support.native import STRICT
-from tests.support.needs import tool
+from tests.support.needs import ROOT, tool
+from tools.bare_metal import run_program
 
 TOKENS = [5, 17, 3, 80, 41]
+LENDING = """
+#include "harness.h"
+static uint8_t scratch[MODEL_ARENA_0_SIZE] __attribute__((aligned(16)));
+static uint8_t state[MODEL_ARENA_1_SIZE] __attribute__((aligned(16)));
+static model_context context;
+static volatile uint32_t words;
+void multicore_fifo_push_blocking(uint32_t word) { words++; el_send(word); }
+uint32_t multicore_fifo_pop_blocking(void) { return el_receive(); }
+int main(void)
+{
+    const edgellm_arena arenas[] = {{scratch, sizeof scratch}, {state, sizeof state}};
+    uint32_t token = 5, checksum = 0;
+    const int status = el_start_core()
+        || model_init(&context, model_weights, MODEL_WEIGHTS_SIZE, arenas)
+        || model_set_parallel(&context, on_both_cores, NULL)
+        || model_feed(&context, &token, 1) || model_checksum(&context, &checksum);
+    harness_print_number(checksum);
+    harness_print(" ");
+    harness_print_number(words / 2u);
+    return status;
+}
+"""
 
 
 @contextmanager
@@ -129,3 +153,30 @@ def test_a_library_takes_ram_a_core_and_dma_only_if_asked(asked, tmp_path):
     )
     assert ("\tsev" in listing, "\tdmb" in listing, ram > 0) == (asked,) * 3
     assert ram <= export.plan.fast_ram_bytes
+
+
+def test_an_application_lends_its_core_as_the_guide_shows(tmp_path):
+    """The library takes no core itself, so the SDK's launch and FIFO calls are played by ours."""
+    tool("arm-none-eabi-gcc")
+    guide = (ROOT / "docs" / "placement.md").read_text(encoding="utf-8")
+    example = re.search(r"```c\n(.*?)```", guide, re.DOTALL)[1]
+    export = exported("pico2", SMALL, weights_in="flash")
+    runtime = export.path / "src" / "runtime"
+    launch = (runtime / "el_rp2_core.h").read_text().replace('#include "el_fast.h"', "")
+    source = tmp_path / "main.c"
+    source.write_text(
+        example.replace("model", export.name)
+        + "#define EL_STARTS_CORE 1\n#define EL_CORE_STACK_BYTES 4096\n#define EL_HOT\n"
+        + launch.replace("    el_serve_halves();", "    core_1();")
+        + LENDING.replace("model", export.name).replace("MODEL", export.name.upper())
+    )
+    name, board = export.name, emulated_as(export.board, "unicorn")
+    sources = [source, *(export.path / "src" / f"{name}{part}.c" for part in ("", "_weights"))]
+    flags = [f"-I{folder}" for folder in (export.path, export.path / "include", runtime)]
+    run = run_program(
+        sources, board, toolchain="gcc", flags=flags, depends_on=[export.path / "weights.bin"]
+    )
+    simulated = SimulatedDevice(export)
+    simulated.feed([5])
+    checksum, hand_overs = map(int, run.text.split())
+    assert (run.status, checksum) == (0, simulated.checksum()) and hand_overs >= 8
