@@ -137,6 +137,17 @@ class Device(FedSequence):
         token, is_stop, *rest = words.view(np.int32).tolist()
         return Draw(token, bool(is_stop), tuple(zip(rest[::2], rest[1::2], strict=True)))
 
+    def generate_run(self, sampler: Sampler, count: int) -> list[int]:
+        """`generate` in one request, for a few tokens that fit and a plain sampler."""
+        never_halts = 2**32 - 1
+        words = self._read_head(Command.GENERATE, [*sampler.fixed(), count, never_halts], 2)
+        result, _, *tokens = words.view(np.int32).tolist()
+        if result < 0:
+            self._in_step = False
+            raise self._refusal(Command.GENERATE, result)
+        self.expect(tokens)
+        return tokens
+
     @property
     def steers(self) -> bool:
         """Whether the firmware rewinds and steers by itself."""

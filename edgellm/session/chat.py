@@ -1,11 +1,13 @@
 """Messages and tools in, text and tool calls out, on any session."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from edgellm.bundle import Export
+from edgellm.device import Device
 from edgellm.device.sequence import FedSequence
 from edgellm.errors import InputError
 from edgellm.graph import Graph
@@ -20,6 +22,7 @@ from edgellm.tokenizer import StopScanner, Tokenizer
 MAX_STOP_BYTES = 256
 
 _SLICE = 128  # tokens of a prompt between two chances to give up: a runner's prefill chunk
+_RUN_S, _LONGEST_RUN = 0.1, 16  # of the tokens that one request draws
 _SECOND_DRAW = 0x5BD1E995  # changes the seed, so that a draw after a refused one is independent
 _RESERVED = {"tokenizer", "messages", "tools", "add_generation_prompt"}
 
@@ -201,8 +204,10 @@ class Reply:
         unfed: list[int] = []
         yield from self._prefill(unfed)
         guide, reader, reason, n_calls = self.guide, self.reader, "length", 0
+        runs = None
         while len(self.tokens) < self._limit:
-            if (drawn := self._draw(unfed)).is_stop:
+            runs = runs or self._runs(unfed)
+            if (drawn := next(runs) if runs else self._draw(unfed)).is_stop:
                 reason = "stop"
                 break
             unfed, text = self._take(drawn.token)
@@ -249,6 +254,32 @@ class Reply:
             if mark == done:
                 session.snapshot()
         unfed += prompt[done:]
+
+    def _runs(self, unfed: list[int]) -> Iterator[Draw] | None:
+        """After the first token, a plain reply from a runner comes several tokens to a request.
+
+        The weights pass through the processor's caches for each token, so each request starts cold.
+        """
+        device, is_plain = self._chat.session, not (self.guide or self._sampler.steers)
+        if not (self.tokens and is_plain and self._n_best is None):
+            return None
+        return (
+            self._drawn_in_runs(device, unfed)
+            if isinstance(device, Device) and device.steers
+            else None
+        )
+
+    def _drawn_in_runs(self, device: Device, unfed: list[int]) -> Iterator[Draw]:
+        device.feed(unfed)
+        count = 1
+        while True:
+            count, start = min(count, self._limit - len(self.tokens)), time.monotonic()
+            tokens = device.generate_run(self._sampler, count)
+            each_s = max(time.monotonic() - start, 1e-6) / count
+            yield from (Draw(token, False) for token in tokens)
+            if len(tokens) < count:
+                yield Draw(self._chat.graph.stop_tokens[0], True)
+            count = min(max(int(_RUN_S / each_s), 1), _LONGEST_RUN)
 
     def _draw(self, unfed: list[int]) -> Draw:
         """The mask is needed only when the model's own choice breaks the grammar."""

@@ -64,11 +64,11 @@ def second_turn(server: Server, number: int) -> tuple[float, float]:
     return times[0] - start, cpu_s(*processes) - before
 
 
-def decoding(server: Server, positions: int, stops: tuple[int, ...]) -> tuple[float, float, float]:
+def decoding(server: Server, positions: int) -> tuple[float, float, float]:
     """A streamed completion's seconds for each token, its CPU time, and the server's part."""
-    body = {"prompt": [1], "temperature": 0, "max_tokens": positions}
-    server.ask("/v1/completions", body | {"prompt": [2], "max_tokens": 1})
-    body |= {"stream_options": {"include_usage": True}, "logit_bias": dict.fromkeys(stops, -100)}
+    body = {"prompt": "1, 2, 3, 4, 5, 6, 7, 8,", "temperature": 0, "max_tokens": positions}
+    server.ask("/v1/completions", body | {"max_tokens": 1})  # so that the prompt is cached
+    body |= {"stream_options": {"include_usage": True}}
     own, runner, start = cpu_s(server.process), cpu_s(server.runner), time.perf_counter()
     *_, last = server.stream("/v1/completions", body)
     wall_s, count = time.perf_counter() - start, last["usage"]["completion_tokens"]
@@ -100,7 +100,7 @@ def main() -> None:
             benched.append(
                 1 / bench(export, device, given.positions).summary()["decode_tokens_per_s"]
             )
-            served.append(decoding(ours, given.positions, export.outline.stop_tokens))
+            served.append(decoding(ours, given.positions))
         print(
             f"Decoding, ms a token: bench {spread(benched)}, served {spread(s[0] for s in served)}"
         )
