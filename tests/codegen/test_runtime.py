@@ -7,7 +7,9 @@ from edgellm.codegen.runtime import RUNTIME, runtime_files
 from edgellm.targets.kernels import KERNEL_SETS
 
 _DEFINITIONS = re.compile(
-    r"^static[^(=;\n]*\b(el_\w+)\s*[(=\[]|^(?:}|typedef [^(\n]*) (el_\w+);|^#define (EL_\w+)", re.M
+    r"^static[^(=;\n]*\b(el_\w+)\s*(?:[=\[]|\((?![^{;]*\);))"  # but not a prototype
+    r"|^(?:}|typedef [^(\n]*) (el_\w+);|^#define (EL_\w+)",
+    re.M,
 )
 
 

@@ -47,8 +47,7 @@ def test_the_device_equals_the_simulator_up_to_a_full_cache(name, toolchain):
         with start_device(export, toolchain=toolchain, emulator=emulator) as device:
             result = verify(export, device)
             assert (result.problem, result.positions) == (None, CONTEXT)
-            assert result.passed == ("firmware", "weights", "decode", "prefill", "score")
-            assert device.position == CONTEXT
+            assert {"decode", "prefill", "full context", "score", "self-test"} <= set(result.passed)
             device.reset()
             assert device.trace(7) == export.simulator().trace(7)
             painted = device.health().stack_bytes

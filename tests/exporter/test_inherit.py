@@ -29,6 +29,7 @@ ALL = {
 }
 # No export without a record of its options has these.
 LATER = {"steering": True, "max_string": 9, "max_items": 2, "schema_style": "spaced"}
+FOR_A_PICO = {"updatable": True, "cores": 1, "weights_in": "flash", "fast_library": True}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def without_record(export, folder):
 
 @pytest.mark.parametrize("recorded", [True, False])
 def test_every_setting_is_kept_and_listed(original, tmp_path, recorded):
-    elsewhere = {"updatable", "cores", "weights_in", "fast_library", *LATER}
+    elsewhere = {*LATER, *FOR_A_PICO}
     assert set(ALL) == set(KEPT) - {"system", "endless"} - elsewhere  # two exclude some of these
     source = original if recorded else without_record(original, tmp_path / "old")
     again = edgellm.export(source, "sim-m4", tmp_path / "again")
@@ -58,9 +59,12 @@ def test_every_setting_is_kept_and_listed(original, tmp_path, recorded):
         assert again.manifest["options"] == original.manifest["options"]
 
 
-def test_the_later_settings_are_kept_too(original, tmp_path):
-    first = edgellm.export(original, "sim-m4", tmp_path / "first", **LATER)
-    assert edgellm.plan(first, "sim-m4") == first.plan != original.plan
+@pytest.mark.parametrize(("board", "settings"), [("sim-m4", LATER), ("pico2", FOR_A_PICO)])
+def test_the_later_settings_are_kept_too(original, tmp_path, board, settings):
+    first = edgellm.export(original, board, tmp_path / "first", **settings)
+    again = edgellm.export(first, board, tmp_path / "again")
+    assert set(again.kept) >= set(settings)
+    assert again.plan == first.plan != edgellm.plan(original, board)
 
 
 @pytest.mark.parametrize("name", ALL)

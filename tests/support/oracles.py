@@ -11,7 +11,7 @@ import numpy as np
 from edgellm.lower import lower
 from edgellm.model import Model
 from edgellm.simulator.reference import FloatRun
-from edgellm.spec import RopeSpec
+from edgellm.spec import FfnSpec, RopeSpec
 from edgellm.tensors import tensor_shapes
 
 VOCAB = 101
@@ -340,7 +340,8 @@ def with_field(model, name, value):
         if not is_dataclass(node):
             return node
         inner = {part.name: change(getattr(node, part.name)) for part in fields(node)}
-        return replace(node, **inner | ({name: value} if name in inner else {}))
+        has_it = name in inner and (type(node), name) != (FfnSpec, "taps")  # an encoder's only
+        return replace(node, **inner | ({name: value} if has_it else {}))
 
     spec = change(model.spec)
     assert spec != model.spec

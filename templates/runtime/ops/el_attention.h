@@ -144,7 +144,8 @@ static inline uint32_t el_first_slot(uint32_t first)
 #define EL_MAY_PAIR (EL_USES(SHARED_HEADS) && !EL_MAY_MASK && !EL_USES(SHARED_CACHE))
 #else
 #define EL_MAY_PAIR 0
-#define el_accumulate_for_two(block, first, end, weights, shifts, dim, sums) (void)(shifts)
+/* Never reached. It reads `shifts`, or nvcc would warn that nothing does. */
+#define el_accumulate_for_two(block, first, end, weights, shifts, dim, sums) (void)el_max(*(shifts), 0)
 #endif
 
 static inline int el_takes_pairs(const el_attention_params *p)

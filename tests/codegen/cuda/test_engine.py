@@ -19,6 +19,7 @@ from tests.support.cuda import (
     gpu_export,
 )
 from tests.support.models import (
+    FEATURES,
     attention,
     layer,
     random_model,
@@ -175,7 +176,7 @@ def exercise(library):
         assert library.sample(sampler) == simulator.sample(sampler)
 
 
-def passes_without(library, file, line):
+def passes_without(library, file, line, exercise=exercise):
     """In a process of its own, since rubbish from shared memory may be used as a pointer."""
 
     def attempt():
@@ -188,14 +189,31 @@ def passes_without(library, file, line):
     return child.exitcode == 0
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-def test_the_shim_catches_a_missing_barrier(library):
-    barriers = [
+def barriers_of(library):
+    return [
         (path.name, number)
         for path in sorted((library.export.path / "cuda").glob("el_*.cuh"))
         for number, line in enumerate(path.read_text().splitlines(), 1)
         if re.search(r"__sync(threads|warp)\(", line)
     ]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_shim_catches_a_missing_barrier_of_the_delta_rule(tmp_path):
+    spec = tiny(FEATURES["delta_rule"].layers[0])
+    library = GpuLibrary(gpu_export(random_model(spec), tmp_path / "out", context=16))
+
+    def feed(library):
+        assert_same_logits(library, random_tokens(spec)[:6], [5, 1])
+
+    barriers = [each for each in barriers_of(library) if each[0] == "el_delta.cuh"]
+    assert barriers and passes_without(library, "no such file", 1, feed)
+    assert [barrier for barrier in barriers if passes_without(library, *barrier, feed)] == []
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_shim_catches_a_missing_barrier(library):
+    barriers = [each for each in barriers_of(library) if each[0] != "el_delta.cuh"]
     # Of TVM's, those of the GEMV and the GEMM with eight groups, which takes two stages.
     matmuls = (library.export.path / "cuda" / "matmul.cuh").read_text()
     kernel = ""
