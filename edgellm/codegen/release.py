@@ -66,6 +66,7 @@ def layout_id(placement: Placement, golden: dict[str, Any]) -> str:
     program = program_file.describe_program(graph, request.kernels, offsets)
     for constant in program["constants"].values():
         del constant["exponent"]
+    program["layouts"] = {each.name: program["layouts"][each.name] for each in graph.formats}
     caches = [placement.feeding.shapes.cache(s) for s in graph.state if s.kind == "ring"]
     prefix = [asdict(cache.layout) for cache in caches if graph.prefix]
     addons = [(addon.name, addon.defines, addon.identity) for addon in request.addons]

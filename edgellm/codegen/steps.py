@@ -8,7 +8,7 @@ from typing import Any
 from edgellm.codegen.memory_map import identifiers
 from edgellm.graph import ops
 from edgellm.graph.constants import ROW_HEADER, Encoding, multiplier_budget
-from edgellm.graph.formats import FORMATS, INT4, WeightFormat
+from edgellm.graph.formats import FORMATS, INT4, INT5, WeightFormat
 from edgellm.graph.numerics import GROUP, Softcap, split_scale
 from edgellm.graph.ops import View
 from edgellm.graph.tables import LUTS
@@ -88,6 +88,11 @@ class StepTable:
         self.formats.add(FORMATS[encoding])
         return f"&{FORMATS[encoding].kernel}"
 
+    def _looked_up(self, format: WeightFormat) -> str:
+        self._uses("WIDE_EMBEDDING", format is not INT4)
+        self._uses("INT5", format is INT5)
+        return format.c_name
+
     def _matrix(self, op: ops.Linear, more_exponent: int = 0) -> Fields:
         constant, x = self.graph.constants[op.weight], self.graph.producers[op.x.tensor]
         assert isinstance(x, ops.Quantize)
@@ -159,7 +164,6 @@ class StepTable:
     def _embed(self, op: ops.Embed) -> Step:
         constant = self.graph.constants[op.weight]
         scale, exponent = split_scale(op.scale)
-        self._uses("WIDE_EMBEDDING", constant.format is not INT4)
         first = self.graph.ops[0]
         usual = isinstance(first, ops.Embed) and self.tiling(first.weight) == self.tiling(op.weight)
         stem = "el_embedding" if usual else f"el_{constant.encoding}_embedding"
@@ -170,7 +174,7 @@ class StepTable:
             "tile_bytes": self.tiling(op.weight).tile_bytes(constant),
             "scale": scale,
             "exponent": self._exponent(op.weight) + exponent + 10,
-            "format": constant.format.c_name,
+            "format": self._looked_up(constant.format),
             "by_position": self._uses("POSITIONS", op.by_position),
         }
         return self._row_step("embed", op, fields)
@@ -178,14 +182,13 @@ class StepTable:
     @step.register
     def _embed_sum(self, op: ops.EmbedSum) -> Step:
         constant = self.graph.constants[op.weight]
-        self._uses("WIDE_EMBEDDING", constant.format is not INT4)
         fields = {
             "out": self._output(op),
             "matrix": self.at[op.weight],
             "order": "&el_embedding_order",
             "tile_bytes": self.tiling(op.weight).tile_bytes(constant),
             "exponent": self._exponent(op.weight),
-            "format": constant.format.c_name,
+            "format": self._looked_up(constant.format),
             "features": op.features,
         }
         return Step("embed_sum", fields, _SMALL_OP_COST * op.width * op.features)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from edgellm.graph.formats import FORMATS, WeightFormat, WeightType
+from edgellm.graph.formats import FORMATS, INT4, WeightFormat, WeightType
 from edgellm.graph.numerics import GROUP, INT32_MAX, LOG2_E, MASKED, SCORE_BITS, Floats
 
 Encoding = WeightType | Literal["vector", "row", "score", "slope", "phase", "table"]
@@ -111,9 +111,13 @@ def weight_bytes(constants: Mapping[str, Constant]) -> int:
 _SUM_ALLOWANCE = INT32_MAX // (GROUP * 8 * 127)
 
 
-def sub_scale_limit(columns: int) -> int:
-    """127 up to 2,048 columns. Wider matrices give up some range to the activations."""
-    return min(127, math.isqrt(16 * _SUM_ALLOWANCE // group_count(columns)))
+def sub_scale_limit(columns: int, format: WeightFormat = INT4) -> int:
+    """For int4, 127 up to 2,048 columns. Wider matrices give up some range to the activations.
+
+    Wider values get less, so that a value times its sub-scale is never larger than in int4.
+    """
+    limit = min(127, math.isqrt(16 * _SUM_ALLOWANCE // group_count(columns)))
+    return limit >> (format.bits - INT4.bits) if format.has_sub_scales else 1
 
 
 def multiplier_budget(columns: int) -> int:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from edgellm.graph.numerics import GROUP
 
-WeightType = Literal["int4", "int8"]
+WeightType = Literal["int4", "int5", "int8"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,10 +54,18 @@ INT4 = WeightFormat(
     landings=(-8, -6.9, -7.2, -7.5, -7.75, -8.25, -8.5, -8.8, -9.2, -9.7, 6.7, 7, 7.3, 7.7),
     cautious_landing=6.2,
 )
+INT5 = WeightFormat(
+    name="int5",
+    bits=5,
+    bounds=(-16, 15),
+    has_sub_scales=True,
+    landings=(-16, -13.8, -14.3, -14.8, -15.2, -15.6, -16.4, -16.8, -17.3, 14.2, 14.6, 15, 15.4),
+    cautious_landing=13,
+)
 INT8 = WeightFormat(
     name="int8", bits=8, bounds=(-127, 127), has_sub_scales=False, cautious_landing=125
 )
 
-FORMATS: dict[str, WeightFormat] = {each.name: each for each in (INT4, INT8)}  # in C's order
+FORMATS: dict[str, WeightFormat] = {each.name: each for each in (INT4, INT5, INT8)}  # in C's order
 DEFAULT = INT4
 WIDEST = max(FORMATS.values(), key=lambda each: each.bits)

@@ -28,7 +28,7 @@ class Grid:
     @classmethod
     def covering(cls, steps: Reals, format: WeightFormat, columns: int) -> "Grid":
         """The finest grid on which each row can take a step as large as its entry in `steps`."""
-        limit = sub_scale_limit(columns) if format.has_sub_scales else 1
+        limit = sub_scale_limit(columns, format)
         scales = steps.astype(np.float64) / limit
         exponent = math.frexp(scales.max() * (1 + 2**-14))[1] - 15
         return cls(
@@ -53,7 +53,7 @@ class Grid:
 
     def sub_scales(self, steps: Floats) -> Floats:
         """The nearest sub-scales to steps that are in row units."""
-        limit = sub_scale_limit(self.columns)
+        limit = sub_scale_limit(self.columns, self.format)
         return np.clip(np.rint(steps), -limit, limit)
 
     def matrix(self, values: NDArray[np.number], sub_scales: NDArray[np.number] | None) -> Matrix:

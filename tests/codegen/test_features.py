@@ -9,9 +9,10 @@ from tests.support.models import CONTEXT, FEATURES, random_model, random_tokens
 from tests.support.native import Library
 
 CAUSAL = [name for name in FEATURES if name != "non_causal"]
+MIXED = (("*.up", "int4"), ("*.down", "int5"), ("embed", "int5"))
 TYPES = {
     "int4": {"kv": "int8"},
-    "mixed": {"kv": "int16", "weights": "int8", "types": (("*.up", "int4"),)},
+    "mixed": {"kv": "int16", "weights": "int8", "types": MIXED},
 }
 
 

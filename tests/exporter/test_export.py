@@ -57,7 +57,7 @@ def test_an_export_opens_with_the_quantisers_integers_and_its_golden_checksums(o
 
 
 @pytest.mark.parametrize("bits", ["r1 r0 c3 c2 c1 c0 c4", "c2 r3 c4 r0 c0 r2 c3 r1 c1"])
-@pytest.mark.parametrize("weights", ["int4", "int8"])
+@pytest.mark.parametrize("weights", ["int4", "int5", "int8"])
 def test_any_tile_layout_holds_the_same_matrix(bits, weights):
     graph = quantise(
         random_model(FEATURES["latent"]), Options(effort="quick", weights=weights)

@@ -22,11 +22,13 @@ def with_feedback(weight, encoding, hessian=None):
     hessian = hessian or Hessian(covariance(columns, 1), covariance(rows, 2))
     grid = Grid.with_headroom(weight, encoding)
     values, sub_scales = round_with_feedback(weight, hessian, grid)
-    return grid.matrix(values, sub_scales if encoding == "int4" else None)
+    return grid.matrix(values, sub_scales)
 
 
 METHODS = pytest.mark.parametrize("method", [round_to_nearest, with_feedback])
-TYPES = pytest.mark.parametrize(("encoding", "limit"), [("int4", 0.2), ("int8", 0.03)])
+TYPES = pytest.mark.parametrize(
+    ("encoding", "limit"), [("int4", 0.2), ("int5", 0.1), ("int8", 0.03)]
+)
 
 
 def relative(matrix, weight):
@@ -42,7 +44,7 @@ def test_matrices_obey_the_format_at_any_scale(method, encoding, limit, columns,
     weight = normal(19, columns) * np.float32(scale)
     weight[:, -1] *= 5
     matrix = method(weight, encoding)
-    low, high = (-8, 7) if encoding == "int4" else (-127, 127)
+    low, high = {"int4": (-8, 7), "int5": (-16, 15), "int8": (-127, 127)}[encoding]
     assert low <= matrix.values.min() <= matrix.values.max() <= high
     assert not matrix.values[:, columns:].any()
     assert matrix.row_scales.min() > 0
@@ -66,6 +68,12 @@ def test_zeros_stay_exact_and_vanishing_groups_become_zeros(method, encoding, li
 def test_wide_rows_keep_their_sub_scales_within_the_limit():
     matrix = round_to_nearest(normal(2, 20000), "int4")
     assert np.abs(matrix.sub_scales).max() == sub_scale_limit(20000) < 127
+
+
+@pytest.mark.parametrize("columns", [64, 2048, 20000])
+def test_an_int5_value_times_its_sub_scale_keeps_the_bound_of_int4(columns):
+    matrix = round_to_nearest(normal(2, columns), "int5")
+    assert np.abs(matrix.sub_scales).max() == sub_scale_limit(columns) // 2
 
 
 def test_the_scale_search_beats_plain_rounding():

@@ -21,6 +21,7 @@ from edgellm.device.build import compile_cached, compiler, scratch_folder
 from edgellm.device.emulators import counting, emulator_command
 from edgellm.files import resources
 from edgellm.graph.constants import Constant, Encoding, Matrix, multiplier_budget, sub_scale_limit
+from edgellm.graph.formats import FORMATS
 from edgellm.graph.numerics import GROUP
 from edgellm.targets.boards import Board, load_board
 from edgellm.targets.kernels import kernels_for
@@ -31,13 +32,10 @@ ROWS, COLUMNS = 1536, 576
 
 @dataclass(frozen=True)
 class Problem:
+    encoding: Encoding
     matrix: Matrix
     values: NDArray[np.int8]  # [tokens, columns]
     multipliers: NDArray[np.int32]  # [tokens, groups]
-
-    @property
-    def encoding(self) -> Encoding:
-        return "int8" if self.matrix.sub_scales is None else "int4"
 
     def expected(self) -> NDArray[np.int64]:
         weights = self.matrix.values.astype(np.int64)
@@ -58,16 +56,17 @@ def random_problem(
             return np.repeat(rng.choice([low, high], (count, width // run)), run, axis=1)
         return rng.integers(low, high + 1, (count, width))
 
-    limit, is_int4 = sub_scale_limit(columns), encoding == "int4"
+    format = FORMATS[encoding]
+    limit = sub_scale_limit(columns, format)
     most = min(255, multiplier_budget(columns) // groups)
     matrix = Matrix(
-        draw(*((-8, 7) if is_int4 else (-127, 127)), rows, columns, GROUP).astype(np.int8),
-        draw(-limit, limit, rows, groups).astype(np.int8) if is_int4 else None,
+        draw(*format.bounds, rows, columns, GROUP).astype(np.int8),
+        draw(-limit, limit, rows, groups).astype(np.int8) if format.has_sub_scales else None,
         draw(-32768, 32767, rows, 1).astype(np.int16).ravel(),
         0,
     )
     values = draw(-127, 127, n_tokens, columns, GROUP).astype(np.int8)
-    return Problem(matrix, values, draw(1, most, n_tokens, groups).astype(np.int32))
+    return Problem(encoding, matrix, values, draw(1, most, n_tokens, groups).astype(np.int32))
 
 
 @functools.cache
@@ -112,7 +111,7 @@ def instructions_per_mac(command: list[str], board: Board, problem: Problem) -> 
 def main() -> None:
     print(f"{ROWS} x {COLUMNS}\n\n| Kernels | Weights | Compiler | One token | Eight tokens |")
     print("|---" * 5 + "|")
-    encodings: tuple[Encoding, ...] = ("int4", "int8")
+    encodings: tuple[Encoding, ...] = ("int4", "int5", "int8")
     for name, encoding, toolchain in itertools.product(BOARDS, encodings, firmware.TOOLCHAINS):
         board = load_board(name)
         command = build(board, encoding, toolchain)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from edgellm.graph.numerics import KEY_BLOCK
 from edgellm.graph.ops import CacheType
-from edgellm.targets.kernels.kernel_set import KernelSet, MatrixKernel, Role
+from edgellm.targets.kernels.kernel_set import PORTABLE_INT5, KernelSet, MatrixKernel, Role
 from edgellm.targets.kernels.layout import TileLayout
 
 # The hot loops are in assembly, so unrolling what is left only adds code.
@@ -33,6 +33,7 @@ ARMV7M = KernelSet(
     folders=("armv7m", "cortex_m", "portable"),
     matrices={
         "int4": MatrixKernel(TileLayout("c4 c3 c2 r2 r1 r0 c1 c0"), prepared_bytes=136),
+        "int5": PORTABLE_INT5,
         "int8": MatrixKernel(TileLayout("c4 c3 c2 c1 c0 r1 r0"), prepared_bytes=128),
     },
     cache_lanes=_plain_lanes,
@@ -54,6 +55,7 @@ DSP = KernelSet(
     folders=("dsp", "armv7m", "cortex_m", "portable"),
     matrices={
         "int4": MatrixKernel(TileLayout("c4 c3 r1 r0 c1 c2 c0"), prepared_bytes=68),
+        "int5": PORTABLE_INT5,
         "int8": MatrixKernel(TileLayout("c4 c3 c2 r1 r0 c1 c0"), prepared_bytes=64),
     },
     cache_lanes=_dsp_lanes,
@@ -71,6 +73,7 @@ HELIUM = KernelSet(
     folders=("helium", "armv7m", "cortex_m", "portable"),
     matrices={
         "int4": MatrixKernel(TileLayout("r2 r1 r0 c3 c2 c1 c0 c4"), prepared_bytes=52),
+        "int5": PORTABLE_INT5,
         "int8": MatrixKernel(TileLayout("r2 r1 r0 c4 c3 c2 c1 c0"), prepared_bytes=36),
     },
     cache_lanes=_helium_lanes,

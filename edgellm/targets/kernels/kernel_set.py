@@ -47,12 +47,14 @@ class KernelSet:
         return CacheLayout(ring.shape[1], item_bytes, *lanes, flip)
 
 
+PORTABLE_INT5 = MatrixKernel(TileLayout("c3 c2 r1 r0 c1 c0 c4"))
 PORTABLE = KernelSet(
     name="portable",
     folders=("portable",),
     code_bytes=12288,  # clang unrolls its loops
     matrices={
         "int4": MatrixKernel(TileLayout("r1 r0 c3 c2 c1 c0 c4")),
+        "int5": PORTABLE_INT5,
         "int8": MatrixKernel(TileLayout("r1 r0 c4 c3 c2 c1 c0")),
     },
 )

@@ -12,6 +12,8 @@ from edgellm.graph.numerics import GROUP, KEY_BLOCK, round_up
 
 Bytes = NDArray[np.uint8]
 
+_QUARTERS = np.arange(4, dtype=np.uint8)[:, None]
+
 
 @dataclass(frozen=True)
 class TileLayout:
@@ -90,19 +92,29 @@ class TileLayout:
 
 
 def _to_bytes(values: NDArray[np.int8], format: WeightFormat) -> Bytes:
-    """Along the last axis, as el_stored_value in el_format.h reads them."""
+    """Along the last axis, as el_value_at in el_format.h reads them."""
     if format.bits == 8:
         return values.view(np.uint8)
-    nibbles = values.view(np.uint8) + np.uint8(8)
-    return np.bitwise_or(nibbles[..., ::2], nibbles[..., 1::2] << 4)
+    raised = values.view(np.uint8) + np.uint8(-format.bounds[0])
+    even, odd = raised[..., ::2], raised[..., 1::2]
+    if format.bits == 4:
+        return np.bitwise_or(even, odd << 4)
+    fifths = (even >> 4 | odd & 16).reshape(*values.shape[:-1], 4, -1) << _QUARTERS
+    return np.concatenate([even & 15 | odd << 4, np.bitwise_or.reduce(fifths, axis=-2)], axis=-1)
 
 
 def _from_bytes(data: Bytes, format: WeightFormat) -> NDArray[np.int8]:
     if format.bits == 8:
         return data.view(np.int8)
-    nibbles = np.stack([data & 15, data >> 4], axis=-1).reshape(*data.shape[:-1], -1)
-    nibbles -= np.uint8(8)
-    return nibbles.view(np.int8)
+    nibbles, plane = np.split(data, [data.shape[-1] * 4 // format.bits], axis=-1)
+    even, odd = nibbles & 15, nibbles >> 4
+    if format.bits == 5:
+        fifths = (plane[..., None, :] >> _QUARTERS).reshape(nibbles.shape)
+        even |= (fifths & 1) << 4
+        odd |= fifths & 16
+    raised = np.stack([even, odd], axis=-1).reshape(*data.shape[:-1], -1)
+    raised -= np.uint8(-format.bounds[0])
+    return raised.view(np.int8)
 
 
 @dataclass(frozen=True)

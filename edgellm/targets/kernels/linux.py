@@ -11,7 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgellm.graph.ops import CacheType
-from edgellm.targets.kernels.kernel_set import PORTABLE, KernelSet, MatrixKernel, Role
+from edgellm.targets.kernels.kernel_set import (
+    PORTABLE,
+    PORTABLE_INT5,
+    KernelSet,
+    MatrixKernel,
+    Role,
+)
 from edgellm.targets.kernels.layout import TileLayout
 
 
@@ -25,6 +31,7 @@ NEON = KernelSet(
     folders=("neon", "vector", "portable"),
     matrices={
         "int4": MatrixKernel(TileLayout("c4 c3 c2 r3 r2 r1 r0 c1 c0"), prepared_bytes=96),
+        "int5": PORTABLE_INT5,
         "int8": MatrixKernel(TileLayout("c4 c3 c2 r3 r2 c1 r1 r0 c0")),
     },
     cache_lanes=_in_pairs,
@@ -36,6 +43,7 @@ DOTPROD = replace(
     folders=("dotprod", *NEON.folders),
     matrices={
         "int4": MatrixKernel(TileLayout("r3 r2 c3 c2 r1 r0 c1 c0 c4"), prepared_bytes=64),
+        "int5": PORTABLE_INT5,
         "int8": MatrixKernel(TileLayout("r3 r2 c4 c3 c2 r1 r0 c1 c0")),
     },
 )
@@ -47,6 +55,7 @@ AVX2 = replace(
     folders=("avx2", "vector", "portable"),
     matrices={
         "int4": MatrixKernel(TileLayout("c3 c2 r3 r2 r1 r0 c1 c0 c4"), prepared_bytes=40),
+        "int5": PORTABLE_INT5,
         "int8": MatrixKernel(TileLayout("c4 c3 c2 r3 r2 r1 r0 c1 c0")),
     },
 )

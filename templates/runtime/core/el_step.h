@@ -16,6 +16,7 @@ enum {
     EL_FEATURE_ANY_GATE = 1 << 5,
     EL_FEATURE_INT4 = 1 << 6,
     EL_FEATURE_INT8 = 1 << 7,
+    EL_FEATURE_INT5 = 1 << 30,
     EL_FEATURE_CACHE_INT8 = 1 << 8,
     EL_FEATURE_CACHE_INT16 = 1 << 9,
     EL_FEATURE_WINDOW = 1 << 10,

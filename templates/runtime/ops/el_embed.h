@@ -44,7 +44,7 @@ EL_HOT static void el_embed_run(const void *params, const el_pass *pass, uint32_
             const int32_t factor =
                 row_factor * (el_has_sub_scales(format) ? (int8_t)sub_scales[r] : 1);
             for (uint32_t c = 0; c < count; c++) {
-                *out++ = el_stored_value(format, group, start + columns[c]) * factor;
+                *out++ = el_value_at(format, group, start + columns[c], tile_rows) * factor;
             }
             group += tile_rows * el_group_bytes(format);
         }

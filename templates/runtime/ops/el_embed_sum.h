@@ -31,7 +31,7 @@ EL_HOT static void el_add_feature(const el_embed_sum_params *p, const el_pass *p
         const uint8_t *sub_scales = group + tile_rows * el_value_bytes(format);
         const int32_t factor = scale * (el_has_sub_scales(format) ? (int8_t)sub_scales[r] : 1);
         for (uint32_t c = 0; c < count; c++) {
-            *out++ += el_stored_value(format, group, start + columns[c]) * factor;
+            *out++ += el_value_at(format, group, start + columns[c], tile_rows) * factor;
         }
         group += tile_rows * el_group_bytes(format);
     }

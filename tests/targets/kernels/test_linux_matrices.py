@@ -12,7 +12,7 @@ SANITIZE = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 LIMITS = {"neon": (0.32, 0.26), "dotprod": (0.20, 0.12), "i8mm": (0.20, 0.11)}
 
 
-@pytest.mark.parametrize("encoding", ["int4", "int8"])
+@pytest.mark.parametrize("encoding", ["int4", "int5", "int8"])
 @pytest.mark.parametrize("kernels", [*ARM_BOARDS, *X86_SETS])
 def test_matmuls_are_exact_at_the_ends_of_every_range(kernels, encoding):
     board = board_with(kernels)
