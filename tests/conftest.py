@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from tests.support import quick
@@ -8,6 +10,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("--quick"):
         config.pluginmanager.register(quick)
 

@@ -176,6 +176,11 @@ class _WideReader(Reader):
                     if k not in {"format", *SCALAR_KEYWORDS}
                 }
             return super()._shape(schema, place)
+        if "x-enum-varnames" in schema:
+            raise place.error(
+                "the keyword 'x-enum-varnames' is not supported beside anything but an enum. "
+                "Remove it."
+            )
         hinted = [name for name, keywords in _KEYWORDS.items() if keywords & schema.keys()]
         if not (types := strict.types(schema, place) or hinted):
             self.notes.append(

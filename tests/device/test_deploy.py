@@ -157,7 +157,7 @@ def test_the_board_can_build_the_runner_itself(flash, root):
 
 
 def test_bench_measures_over_ssh_and_deploys_nothing(edgellm, sshd, root):
-    code, result = edgellm("bench", exported("host").path, "--ssh", sshd.destination, *QUICK)
+    code, result = edgellm("bench", exported("host").path, "--ssh", sshd.destination, *QUICK[1:])
     assert (code, result["measured_on"], releases(root)) == (0, "hardware", [])
 
 

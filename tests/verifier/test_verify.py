@@ -2,7 +2,7 @@
 
 import pytest
 
-from edgellm.device.launch import serve
+from edgellm.device.launch import serve, start_firmware
 from edgellm.errors import InputError, MismatchError
 from edgellm.session.opener import start_device
 from edgellm.verifier import Mismatch, verify
@@ -36,7 +36,9 @@ def flip(at):
 def test_one_flipped_bit_in_flash_is_damaged_weights(tmp_path):
     good = exported("sim-m4")
     assert verdict(good, good).verified  # so that no cache may serve the good image again
-    result = verdict(good, copy_of(good, tmp_path / "bad", "weights.bin", flip(9000)))
+    bad = copy_of(good, tmp_path / "bad", "weights.bin", flip(9000))
+    with start_firmware(bad, "gcc") as device:  # start_device would refuse the folder
+        result = verify(good, device)
     assert (result.failed, result.first_mismatch) == ("weights", None)
     assert "damaged weights" in result.problem
 
