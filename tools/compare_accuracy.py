@@ -14,19 +14,24 @@ import subprocess
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import gguf
 
 from edgellm.bundle import load_export
+from edgellm.device.native_logits import native_logits
 from edgellm.files.textfiles import read_text
 from edgellm.graph.constants import weight_bytes
 from edgellm.importers import load_model
 from edgellm.lower import lower
 from edgellm.quant.evaluation import CHUNK_TOKENS, evaluate, text_chunks
+from edgellm.session.opener import export_for_board
 
-# The arguments of llama-quantize. Each also gets the importance matrix.
+# The arguments of llama-quantize. Each type is measured with the importance matrix, and without.
 PEERS = {
+    "Q8_0": ["Q8_0"],
+    "Q4_K_M": ["Q4_K_M"],
     "IQ4_NL": ["IQ4_NL"],
     "Q4_0": ["Q4_0"],
     "Q4_0_pure": ["--pure", "--token-embedding-type", "q4_0", "Q4_0"],
@@ -60,10 +65,11 @@ def export_row(folder: Path, texts: list[Text]) -> Row:
     assert export.source and export.tokenizer
     graph, reference = export.stored_graph, lower(load_model(export.source))
     scores = []
-    for text in texts:
-        chunks = text_chunks(read_text(text.path), export.tokenizer, CHUNK_TOKENS, text.chunks)
-        result = evaluate(graph, reference, chunks)
-        scores.append(Score(result.kl, result.kl_error, result.top1, result.float_perplexity))
+    with export_for_board(export, "host") as planned, native_logits(planned) as logits:
+        for text in texts:
+            chunks = text_chunks(read_text(text.path), export.tokenizer, CHUNK_TOKENS, text.chunks)
+            result = evaluate(graph, reference, chunks, exact_logits=logits)
+            scores.append(Score(result.kl, result.kl_error, result.top1, result.float_perplexity))
     return f"edgellm {export.report['effort']}", weight_bytes(graph.constants), scores
 
 
@@ -91,22 +97,14 @@ def peer_rows(arguments: argparse.Namespace, texts: list[Text]) -> Iterator[Row]
     run("imatrix", arguments.gguf, calibration, "--no-ppl", "-o", imatrix)
     for text in texts:
         run("perplexity", arguments.gguf, text, *base(text))
-    for name in arguments.peers:
+    for name, weighted in product(arguments.peers, (False, True)):
         *options, kind = PEERS[name]
-        model = work / f"{name}.gguf"
-        tool(
-            "quantize",
-            "--imatrix",
-            imatrix,
-            *options,
-            arguments.gguf,
-            model,
-            kind,
-            arguments.threads,
-        )
+        model = work / f"{name}{'-imatrix' * weighted}.gguf"
+        options += ["--imatrix", str(imatrix)] * weighted
+        tool("quantize", *options, arguments.gguf, model, kind, arguments.threads)
         logs = [run("perplexity", model, text, *base(text), "--kl-divergence") for text in texts]
         size = sum(int(tensor.n_bytes) for tensor in gguf.GGUFReader(model).tensors)
-        yield f"llama.cpp {name}", size, [read_score(log) for log in logs]
+        yield f"llama.cpp {model.stem}", size, [read_score(log) for log in logs]
 
 
 def read_score(log: str) -> Score:
@@ -133,7 +131,7 @@ def main() -> None:
     parser.add_argument("--prose", type=Path, help="leave it out to measure only chat and code")
     parser.add_argument("--chat", type=Path, default=Path(__file__).with_name("accuracy_chat.txt"))
     parser.add_argument("--code", type=Path, default=Path(textwrap.__file__))
-    parser.add_argument("--chunks", type=int, default=4, help="of the chat and of the code")
+    parser.add_argument("--chunks", type=int, default=4, help="of the chat and the code, or 0")
     parser.add_argument("--llama-cpp", type=Path, help="leave it out to measure only the exports")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--gguf", type=Path)
@@ -145,10 +143,11 @@ def main() -> None:
         parser.error("--llama-cpp needs --gguf and --imatrix-text")
 
     texts = [Text("Prose", arguments.prose, 8)] if arguments.prose else []
-    texts += [
-        Text("Chat", arguments.chat, arguments.chunks),
-        Text("Code", arguments.code, arguments.chunks),
-    ]
+    if arguments.chunks:
+        texts += [
+            Text("Chat", arguments.chat, arguments.chunks),
+            Text("Code", arguments.code, arguments.chunks),
+        ]
     print("KL ± its standard error, top-1 agreement (float perplexity)\n")
     print(f"| Weights | Bytes | {' | '.join(text.name for text in texts)} |")
     print("|---" * (2 + len(texts)) + "|")

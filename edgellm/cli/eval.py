@@ -1,4 +1,5 @@
 import math
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,26 @@ from edgellm.bundle import Export, load_export
 from edgellm.cli.common import FILE, PATH, Output, Result, json_command
 from edgellm.cli.grades import evaluate_examples
 from edgellm.cli.targets import target_options
+from edgellm.device.native_logits import native_logits
 from edgellm.errors import InputError, QualityError
 from edgellm.files.textfiles import read_text
+from edgellm.graph import Graph
 from edgellm.importers import load_weights
 from edgellm.lower import lower
 from edgellm.model import Model
-from edgellm.quant.evaluation import CHUNK_TOKENS, evaluate, fresh_chunks, text_chunks
+from edgellm.quant.evaluation import (
+    CHUNK_TOKENS,
+    Chunks,
+    Evaluation,
+    evaluate,
+    fresh_chunks,
+    is_brief,
+    text_chunks,
+)
 from edgellm.quant.samples import SAMPLE_LENGTH, affordable_samples, sample_length
 from edgellm.quant.vocabulary import with_vocabulary
 from edgellm.session.embedding import embed, text_ids
+from edgellm.session.opener import export_for_board
 from edgellm.simulator.pooling import cosines
 
 
@@ -104,7 +116,7 @@ def command(
         shape = chunks or affordable_samples(graph, 64), length
         cut = fresh_chunks(reference, tokenizer, shape, seed, out)
 
-    result = evaluate(graph, reference, cut, out)
+    result = _measure(out, export, graph, reference, cut)
     if tensors:
         _show_tensors(out, export)
     out.table(
@@ -129,6 +141,17 @@ def command(
             **result.as_dict(),
         )
     return result.as_dict() | ({"tensors": export.report["tensors"]} if tensors else {})
+
+
+def _measure(
+    out: Output, export: Export, graph: Graph, reference: Graph, chunks: Chunks
+) -> Evaluation:
+    """The export's C has the simulator's bits, so the choice between them changes only the time."""
+    is_plain = graph.causal and not export.outline.prefix and not export.endless
+    if is_brief(graph, chunks) or not is_plain or sys.platform == "win32":
+        return evaluate(graph, reference, chunks, out)
+    with export_for_board(export, "host", out) as planned, native_logits(planned, out) as logits:
+        return evaluate(graph, reference, chunks, out, logits)
 
 
 def _compare_embeddings(

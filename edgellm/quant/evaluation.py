@@ -1,9 +1,11 @@
 """How far the exact simulator is from the float model: KL divergence, top-1 and perplexity."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgellm.errors import InputError
 from edgellm.graph import Graph
@@ -17,6 +19,9 @@ from edgellm.tokenizer import Tokenizer
 
 CHUNK_TOKENS = 512
 _BRIEF_MACS = 10**10  # numpy finishes this many before TVM has started
+
+# From (tokens, first), the fixed-point logits after each token from index `first` on.
+ExactLogits = Callable[[Ints, int], NDArray[np.int32]]
 
 
 @dataclass(frozen=True)
@@ -78,36 +83,52 @@ def fresh_chunks(
         return Chunks(np.concatenate(list(batches)), 0)
 
 
+def is_brief(graph: Graph, chunks: Chunks) -> bool:
+    """Whether the simulator would be done before anything faster had been compiled."""
+    return count_weights(graph) * chunks.tokens.size < _BRIEF_MACS
+
+
 def evaluate(
-    graph: Graph, reference: Graph, chunks: Chunks, progress: Progress = SILENT
+    graph: Graph,
+    reference: Graph,
+    chunks: Chunks,
+    progress: Progress = SILENT,
+    exact_logits: ExactLogits | None = None,
 ) -> Evaluation:
-    """Runs the quantised `graph` in the simulator, and `reference` in float."""
-    brief = count_weights(graph) * chunks.tokens.size < _BRIEF_MACS
-    simulator = Simulator(graph, chunks.tokens.shape[1], numpy_matmul if brief else None)
-    float_run = FloatRun(reference)
+    """Runs `reference` in float, and the quantised `graph` by `exact_logits` or the simulator."""
+    exact_logits = exact_logits or _simulated(graph, chunks)
+    float_run, first = FloatRun(reference), chunks.first_scored
     scores = []
     with progress.task("Comparing with the float model", len(chunks.tokens)) as advance:
         for tokens in chunks.tokens:
-            exact, real = _logits(simulator, float_run, tokens[:-1], chunks.first_scored)
+            exact = np.ldexp(exact_logits(tokens[:-1], first).astype(np.float32), -LOGIT_BITS)
+            real = _float_logits(float_run, tokens[:-1])[first:]
             rows = slice(None), slice(graph.n_tokens)
-            scores.append(compare(exact[rows], real[rows], tokens[chunks.first_scored + 1 :]))
+            scores.append(compare(exact[rows], real[rows], tokens[first + 1 :]))
             advance()
     return summarise(np.array(scores))
 
 
-def _logits(
-    simulator: Simulator, float_run: FloatRun, tokens: Ints, first: int
-) -> tuple[Floats, Floats]:
-    if simulator.graph.causal:
+def _simulated(graph: Graph, chunks: Chunks) -> ExactLogits:
+    multiply = numpy_matmul if is_brief(graph, chunks) else None
+    simulator = Simulator(graph, chunks.tokens.shape[1], multiply)
+
+    def logits(tokens: Ints, first: int) -> NDArray[np.int32]:
+        if not graph.causal:
+            return simulator.score([tokens.tolist()], "set")[1][first:]
         simulator.reset()
-        float_run.reset()
         if first:
             simulator.advance(tokens[:first])
-        exact, real = simulator.feed(tokens[first:]), float_run.feed(tokens)
-    else:
-        exact = simulator.score([tokens.tolist()], "set")[1][first:]
-        real = float_run.score([tokens.tolist()], "set")[1]
-    return np.ldexp(exact.astype(np.float32), -LOGIT_BITS), real[first:]
+        return simulator.feed(tokens[first:])
+
+    return logits
+
+
+def _float_logits(run: FloatRun, tokens: Ints) -> Floats:
+    if not run.graph.causal:
+        return run.score([tokens.tolist()], "set")[1]
+    run.reset()
+    return run.feed(tokens)
 
 
 def compare(logits: Floats, float_logits: Floats, next_tokens: Ints) -> Floats:

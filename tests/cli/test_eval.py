@@ -2,9 +2,12 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 
 from edgellm.cli import run_command
+from edgellm.device.native_logits import native_logits
+from edgellm.errors import ToolError
 from edgellm.files.resources import DEMO_MODEL
 from edgellm.importers import save_model
 from tests.support.exports import quick_export
@@ -72,3 +75,21 @@ def test_a_checkpoint_that_moved_is_named_with_model(run, tmp_path):
     assert run(export, "--chunks", 2, "--model", tmp_path / "there") == before
     assert "other sizes" in run(export, "--model", DEMO_MODEL)[1]["error"]
     assert "no tokenizer" in run(export, "--text", __file__)[1]["error"]
+
+
+@pytest.mark.parametrize("text", [False, True])
+def test_a_long_job_runs_natively_with_the_simulators_figures(
+    demo, run, tmp_path, monkeypatch, text
+):
+    (path := tmp_path / "text.txt").write_text(TEXT)
+    arguments = demo, "--chunks", 2, *["--text", path] * text
+    simulated = run(*arguments)
+    monkeypatch.setattr("edgellm.quant.evaluation._BRIEF_MACS", 0)
+    monkeypatch.setattr("edgellm.quant.evaluation.Simulator", None)
+    assert simulated[0] == 0 and run(*arguments) == simulated
+
+
+def test_a_native_program_that_ends_says_why(tmp_path):
+    export = quick_export(random_model(tiny(layer())), tmp_path / "export", "host", context=16)
+    with native_logits(export) as logits, pytest.raises(ToolError, match="read a request"):
+        logits(np.zeros(17, np.int64), 0)
