@@ -22,12 +22,16 @@ class Case:
 
 
 def parsed_calls(reply: str) -> list[tuple[str, Any]] | None:
-    """The name and arguments of each call. None if there is no call, or one is malformed."""
+    """The name and arguments of each call. None if there is no call, or one is malformed.
+
+    Arguments may be an object or, as in OpenAI's API, a string that holds one.
+    """
     bodies = re.findall(r"<tool_call>(.*?)</tool_call>", reply, re.DOTALL)
     if not bodies or len(bodies) != reply.count("<tool_call>"):
         return None
     try:
-        return [(call["name"], call["arguments"]) for call in map(json.loads, bodies)]
+        calls = [(call["name"], call["arguments"]) for call in map(json.loads, bodies)]
+        return [(name, json.loads(a) if isinstance(a, str) else a) for name, a in calls]
     except (ValueError, KeyError, TypeError):
         return None
 
