@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         plan,
         score,
         simulate,
+        speculate,
         start,
         train,
         verify,
@@ -75,6 +76,7 @@ __all__ = [
     "save_model",
     "score",
     "simulate",
+    "speculate",
     "start",
     "train",
     "verify",
@@ -82,7 +84,8 @@ __all__ = [
 
 # These modules import numpy and more, so they wait for first use and `edgellm --help` stays quick.
 _HOMES = {
-    "api": "answer connect embed export flash load plan score simulate start train verify",
+    "api": "answer connect embed export flash load plan score simulate speculate start train "
+    "verify",
     "bundle": "Export",
     "bundle.memory_plan": "Plan",
     "device": "Device",

@@ -22,6 +22,7 @@ from edgellm.session import answering, embedding, opener, scoring
 from edgellm.session.contract import Session
 from edgellm.session.scoring import QuestionScore
 from edgellm.session.simulated import SimulatedDevice
+from edgellm.session.speculating import speculating
 from edgellm.simulator.interpreter import Mask
 from edgellm.targets import protocol
 from edgellm.training import trainer
@@ -55,6 +56,7 @@ class Settings(TypedDict, total=False):
     score_rows: int
     chunk: int
     steering: bool
+    speculation: bool
     portable: bool
     updatable: bool
     reserve_ram_bytes: int
@@ -130,6 +132,19 @@ def start(
     return opener.start_device(
         _opened(export), board, toolchain=toolchain, emulator=emulator, progress=progress
     )
+
+
+def speculate(
+    export: Export | str | Path,
+    session: Session,
+    max_drafts: int | None = None,
+    *,
+    draft: Export | str | Path | None = None,
+    progress: Progress = SILENT,
+) -> AbstractContextManager[None]:
+    """Until the block ends, the smaller export `draft` also guesses the session's next tokens."""
+    small = None if draft is None else _opened(draft)
+    return speculating(_opened(export), session, max_drafts, small, progress)
 
 
 def connect(

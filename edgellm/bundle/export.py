@@ -42,7 +42,7 @@ TOKENIZER_OVERRIDES = tuple(
 # How a manifest names the add-on and the transform that its readers ask about.
 TOKENIZER_ADDON, RESIDUAL_ROTATION = "tokenizer", "residual rotation"
 COMMANDS_ADDON = "commands"
-STEERING_ADDON = "steering"
+STEERING_ADDON, SPECULATION_ADDON = "steering", "speculation"
 RELEASE_ADDON = "release"
 
 
@@ -88,6 +88,11 @@ class Export:
     def steers(self) -> bool:
         """Whether the library can rewind, and take masks, biases and penalties."""
         return STEERING_ADDON in self.manifest["addons"]
+
+    @property
+    def speculates(self) -> bool:
+        """Whether the library can check several tokens in one pass."""
+        return SPECULATION_ADDON in self.manifest["addons"]
 
     @property
     def layout_id(self) -> str | None:

@@ -136,6 +136,7 @@ class Options:
     score_rows: int = _kept(0, "--score-rows", _whole(0))
     endless: bool = _kept(False, "--endless", _switch)
     steering: bool | None = _kept(None, "--steering", _switch)  # None: on a Linux board
+    speculation: bool | None = _kept(None, "--speculation", _switch)  # None: likewise
     portable: bool = _kept(False, "--portable", _switch)
     updatable: bool = _kept(False, "--updatable", _switch)
     reserve_ram_bytes: int = _kept(0, "--reserve-ram", _whole(0))
@@ -170,6 +171,8 @@ class Options:
             raise InputError("--effort quick does not calibrate. Leave it or --calibration out.")
         if self.prefix is not None and self.system is not None:
             raise InputError("--system is a prefix too. Give either it or --prefix.")
+        if self.speculation and self.steering is False:
+            raise InputError("--speculation needs steering. Leave out it or --no-steering.")
         if self.endless and self.score_rows:
             raise InputError("An endless export cannot score. Make one export for each purpose.")
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from edgellm.bundle import Export
 from edgellm.cli.common import Output, Result
+from edgellm.cli.speculation import open_target
 from edgellm.errors import InputError
 from edgellm.grammar import Answer
 from edgellm.grammar.answering import Answerer, TooLongError
 from edgellm.lower import lower
 from edgellm.model import Model
 from edgellm.session.answering import answer, require_schema
-from edgellm.session.opener import open_session
 from edgellm.simulator.sampling import Sampler
 
 Ask = Callable[[str], Answer]
@@ -25,7 +25,7 @@ def asking(
 ) -> Iterator[Ask]:
     if isinstance(source, Export):
         require_schema(source)
-        with open_session(source, progress=out, **target) as session:
+        with open_target(out, source, **target) as session:
             yield partial(answer, source, session, sampler=sampler, chat=chat)
     elif source.commands:
         yield Answerer(lower(source), source.commands).answer

@@ -10,12 +10,12 @@ from click.core import ParameterSource
 
 from edgellm.bundle import Export, load_export
 from edgellm.cli.common import PATH, Output
+from edgellm.cli.speculation import open_target, speculation_options
 from edgellm.cli.targets import target_options
 from edgellm.cli.text import note_slow_draws, own_tokens, sampler_options, show_reply, take_sampler
 from edgellm.errors import InputError
 from edgellm.session.chat import Chat
 from edgellm.session.contract import Session
-from edgellm.session.opener import open_session
 from edgellm.simulator.sampling import Sampler
 from edgellm.targets.protocol import Encoding
 from edgellm.tokenizer import StopScanner
@@ -29,6 +29,7 @@ _NEW_CHAT = "/new"
 @click.option("--system", help="A system message, in place of the template's own.")
 @click.option("--max-tokens", type=click.IntRange(min=1), default=256, show_default=True)
 @sampler_options
+@speculation_options
 def command(
     folder: Path, system: str | None, max_tokens: int, stops: tuple[str, ...], **options: Any
 ) -> None:
@@ -44,7 +45,7 @@ def command(
     export = load_export(folder)
     StopScanner(stops)  # refuses a bad one before any device starts
     _check(out, export, system)
-    with open_session(export, progress=out, **options) as target:
+    with open_target(out, export, **options) as target:
         note_slow_draws(out, target, sampler)
         talk = _Conversation(out, export, target, Chat(export, target), system, sampler)
         talk.reseeds = bool(sampler.temperature) and not has_seed and sys.stdin.isatty()

@@ -63,6 +63,7 @@ _SHARED = (
     click.option("--score-rows", type=int, help="Tokens that packed scoring takes at once."),
     click.option("--chunk", type=int, help="Tokens that prefill runs at once. [default: by RAM]"),
     _switch("steering", "Rewinding, min-p, penalties, biases and masks. [default: on Linux]"),
+    _switch("speculation", "Check several tokens in one pass. [default: on Linux]"),
     _switch("portable", "Use the portable kernels, not tuned ones."),
     _switch("updatable", "Firmware takes retrained weights without a rebuild."),
     click.option("--reserve-ram", "reserve_ram_bytes", type=Size(), help="For the application."),

@@ -10,6 +10,7 @@ import numpy as np
 from edgellm.bundle import Export
 from edgellm.cli.answers import answer_each, answer_one, asking
 from edgellm.cli.common import FILE, Output, Result, json_command
+from edgellm.cli.speculation import open_target, speculation_options
 from edgellm.cli.targets import target_options
 from edgellm.cli.text import (
     note_slow_draws,
@@ -19,15 +20,16 @@ from edgellm.cli.text import (
     stream_text,
     take_sampler,
 )
+from edgellm.device import Device
 from edgellm.errors import InputError
 from edgellm.exporter import open_source
 from edgellm.files.textfiles import read_text
+from edgellm.grammar.decode import count_passes
 from edgellm.lower import lower
 from edgellm.model import Model
 from edgellm.session.answering import chat_prompt
 from edgellm.session.chat import Chat, Talker
 from edgellm.session.contract import Session
-from edgellm.session.opener import open_session
 from edgellm.session.simulated import FloatSession, SimulatedDevice
 from edgellm.simulator.sampling import Sampler
 from edgellm.targets.protocol import Encoding
@@ -46,6 +48,7 @@ from edgellm.tokenizer.chat import frames_replies
 @target_options
 @click.option("--max-tokens", type=click.IntRange(min=0), default=128, show_default=True)
 @sampler_options
+@speculation_options
 @click.option(
     "--logits",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -75,7 +78,12 @@ def command(
         raise InputError("Give either --prompt or --tokens, or a file of --prompts.")
     sampler = take_sampler(options)
     source = open_source(model, tokenizer, out, adapter)
-    if isinstance(source, Model) and any(options.values()):
+    on_device = any(value for name, value in options.items() if name not in ("speculate", "draft"))
+    if (options["speculate"] or options["draft"]) and source.commands:
+        raise InputError("A trained model answers in one pass. Leave out --speculate and --draft.")
+    if (options["speculate"] or options["draft"]) and isinstance(source, Model):
+        raise InputError(f"Only an export speculates, and {model} is a checkpoint. Export it.")
+    if isinstance(source, Model) and on_device:
         raise InputError(f"A device runs an export, and {model} is a checkpoint. Export it first.")
     if chat and (tokens is not None or logits):
         raise InputError("--chat takes text. Leave out --tokens and --logits.")
@@ -92,7 +100,7 @@ def command(
             if prompt is not None:
                 return answer_one(out, ask, prompt)
             return answer_each(out, ask, lines if lines[-1] else lines[:-1])
-    if logits and any(options.values()):
+    if logits and on_device:
         raise InputError("--logits come from the simulator. Leave out --board and --port.")
     if stops and source.tokenizer is None:
         raise InputError("--stop is text, but the model has no tokenizer. Pass --tokenizer.")
@@ -113,7 +121,7 @@ def command(
 
     with ExitStack() as stack:
         target: Session | FloatSession = (
-            stack.enter_context(open_session(source, progress=out, **options))
+            stack.enter_context(open_target(out, source, **options))
             if isinstance(source, Export)
             else FloatSession(lower(source))
         )
@@ -127,19 +135,24 @@ def command(
                 np.save(file, rows)
         else:
             target.feed(ids)
+        before = target.passes
         if max_tokens and isinstance(source, Export) and source.grammar:
             assert not isinstance(target, FloatSession)
             answer = target.generate_answer(source.grammar, sampler)
             out.say(f"{answer.text}\nConfidence: {answer.confidence:.3f}")
-            return {"prompt_tokens": ids, **answer.summary()}
+            passes = target.passes - before
+            if isinstance(target, Device) and not target.speculates:
+                passes = count_passes(source.grammar, answer.tokens, target.info.chunk)
+            return {"prompt_tokens": ids, **answer.summary(), "passes": passes}
         out.say(prompt or "", end="")
         # The last token is never fed, so one more than the room can be drawn.
         count = max_tokens if room is None else min(max_tokens, room + 1)
         drawn = itertools.islice(target.generate(sampler, count), count)
         generated, text = stream_text(out, drawn, source.tokenizer, [*prefix, *ids], scanner)
+        passes = target.passes - before
     if count == len(generated) < max_tokens and not scanner.stopped:
         out.note("The context is full. Export with a larger --context, or with --endless.")
-    return {"prompt_tokens": ids, "tokens": generated, "text": text}
+    return {"prompt_tokens": ids, "tokens": generated, "text": text, "passes": passes}
 
 
 def _chat(
@@ -153,7 +166,7 @@ def _chat(
 ) -> Result:
     with ExitStack() as stack:
         if isinstance(source, Export):
-            chat = Chat(source, stack.enter_context(open_session(source, progress=out, **options)))
+            chat = Chat(source, stack.enter_context(open_target(out, source, **options)))
         else:
             graph = lower(source)
             chat = Chat(
@@ -164,7 +177,8 @@ def _chat(
         messages = [{"role": "user", "content": prompt}]
         reply = chat.reply(messages, sampler=sampler, max_tokens=max_tokens, stop=stops)
         show_reply(out, reply, max_tokens)
-    return {"prompt_tokens": reply.prompt, "tokens": reply.tokens, "text": reply.text}
+    keys = {"prompt_tokens": reply.prompt, "tokens": reply.tokens, "text": reply.text}
+    return keys | {"passes": reply.passes}
 
 
 def _parse_ids(text: str) -> list[int]:

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from edgellm.bundle import load_export
+from edgellm.bundle import Export, load_export
 from edgellm.cli.common import FILE, PATH, Output, Size
+from edgellm.cli.speculation import load_draft, speculation_options
 from edgellm.codegen.firmware import TOOLCHAINS, Toolchain
 from edgellm.device import small_install
 from edgellm.device.launch import thread_arguments
@@ -54,6 +55,7 @@ def _save_wheel(ctx: click.Context, param: click.Parameter, folder: Path | None)
 )
 @click.option("--threads", type=int, help="Of the runner.  [default: one for each processor]")
 @click.option("--require-gpu", is_flag=True, help="Fail rather than run on the CPU.")
+@speculation_options
 @click.option(
     "--toolchain", type=click.Choice(TOOLCHAINS), help="[default: zig; gcc in the small install]"
 )
@@ -79,6 +81,8 @@ def command(
     max_queue: int,
     threads: int | None,
     require_gpu: bool,
+    speculate: int | None,
+    draft: Path | None,
     toolchain: Toolchain | None,
 ) -> None:
     """Serve the export DIR over HTTP, with OpenAI's routes and fields."""
@@ -92,12 +96,21 @@ def command(
     rules = access.Access(api_key, origins, hosts)
     arguments = thread_arguments(threads) + ["--require-gpu"] * require_gpu
     jobs.require_servable(export := load_export(folder))
+    if (speculate or draft) and export.outline.pooling:
+        raise InputError("An encoder generates nothing. Leave out --speculate and --draft.")
+    small = load_draft(export, draft, speculate)
     with ExitStack() as stack:
+
+        def start(own: Export) -> runner.Runner:
+            own = stack.enter_context(runner.servable(own, out))
+            own.check_weights()
+            started = runner.Runner(own, runner.program_for(own, toolchain, out), arguments, out)
+            stack.callback(started.close)
+            return started
+
         listener = stack.enter_context(access.listen(listen, bool(api_key) or no_api_key))
-        export = stack.enter_context(runner.servable(export, out))
-        export.check_weights()
-        native = runner.Runner(export, runner.program_for(export, toolchain, out), arguments, out)
-        stack.callback(native.close)
+        export = (native := start(export)).export
+        native.speculate(speculate, start(small) if small else None)
         device, name = native.alive(), model_name or export.name
         if device.info.backend == "cuda":
             out.note(f"The model runs on the GPU: {device.info.backend_detail}.")

@@ -18,6 +18,7 @@ from edgellm.codegen.memory_map import MemoryMap, scratch_of
 from edgellm.codegen.release import is_updatable, layout_id, point_at_exponent
 from edgellm.codegen.render import TEMPLATES, render
 from edgellm.codegen.runtime import runtime_files
+from edgellm.codegen.speculation import logits_stride, speculation_defines, speculation_settings
 from edgellm.codegen.steering import snapshot_defines
 from edgellm.codegen.steps import StepTable
 from edgellm.errors import InputError
@@ -63,6 +64,7 @@ def library_files(
         "arenas": plan.arenas,
         "gpu_bytes": plan_gpu_memory(placement).size_bytes if has_gpu else 0,
         "steering": placement.snapshots,
+        "speculation": speculation_settings(placement),
     }
     sources, headers = _model_source(placement, weights, values)
     runtime = runtime_files(headers, request.kernels)
@@ -172,6 +174,8 @@ def _largest_count(placement: Placement) -> int:
     graph = placement.graph
     programs = [program for program in (placement.feeding, placement.scoring) if program]
     strides = [p.shapes.row(op).stride for p in programs for op in graph.row_ops]
+    if speculation_settings(placement):
+        strides.append(logits_stride(graph))
     return max(*strides, graph.mask_size or 0, *(p.shapes.context for p in programs))
 
 
@@ -247,4 +251,4 @@ def _defines(
             f"{stem}_SCRATCH_BYTES": f"{addon.scratch_bytes}u",
             **addon.defines,
         }
-    return defines | snapshot_defines(placement, at, prefix)
+    return defines | snapshot_defines(placement, at, prefix) | speculation_defines(placement, at)

@@ -8,7 +8,7 @@ from edgellm.files import resources
 from edgellm.targets.kernels.kernel_set import KernelSet
 
 RUNTIME = resources.TEMPLATES / "runtime"
-_SHARED_FOLDERS = ("ops", "core", "engine", "gpu", "rp2")
+_SHARED_FOLDERS = ("ops", "core", "engine", "gpu", "rp2", "steering")
 _INCLUDE = re.compile(r'^#\s*include "(el_\w+\.\w+)"', re.MULTILINE)
 
 

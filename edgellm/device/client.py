@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from edgellm.device import steering
 from edgellm.device.link import DeviceRestarted, Link, Reply
 from edgellm.device.sequence import FedSequence
+from edgellm.device.speculation import Drafting, Settings, check_max_drafts
 from edgellm.errors import EdgellmError, InputError, LinkError, MismatchError, ToolError
 from edgellm.grammar import Answer, Grammar
 from edgellm.grammar.layout import answer_bytes
@@ -23,6 +24,7 @@ Tokens = Sequence[int] | NDArray[np.integer]
 
 _GREEDY = (0, 0, 0, 0, 0)
 _MASKS = ("causal", "set")
+_OWN_DRAFTS = 2**32 - 1
 _MAX_RESTARTS = 3  # for one request
 _SLOWEST_CHECK_BYTES_PER_S = 200_000
 
@@ -64,6 +66,8 @@ class Device(FedSequence):
         self._fed: list[int] = []
         self._scored: list[int] | None = None
         self._restarts = 0
+        self._passes = 0  # counted here, for firmware that does not count them
+        self._speculation: Settings | None = None  # where it is not the export's own
         self._in_step = True  # whether the device's state is known to be the one recorded here
         self.info = self._handshake()
 
@@ -90,6 +94,40 @@ class Device(FedSequence):
                 del self._fed[before:]
                 self._in_step = False
             raise
+
+    def feed_ahead(self, tokens: Tokens, sampler: Sampler | None = None) -> None:
+        if not (ids := self._ids(tokens)) or not self.speculates:
+            self.feed(ids)
+            return
+        most, own = self._own_speculation
+        if len(ids) > most + 1 or not (settings := self._speculation or own).max_drafts:
+            self.feed(ids)
+        elif self.drafter:
+            self._draft_and_feed(ids, sampler, settings, min(most + 1, self.info.chunk))
+        else:
+            self.request(Command.FEED_AHEAD, [self.position, _OWN_DRAFTS, *ids])
+            self.expect(ids)
+
+    def speculate(self, max_drafts: int | None) -> int:
+        check_max_drafts(max_drafts)
+        if not self.speculates:
+            return 0
+        most, own = self._own_speculation
+        settings = self._speculation = own.asked(max_drafts, most)
+        words = [settings.max_drafts, settings.row_cost]
+        self._steer(Command.SPECULATION, [(Command.SPECULATION, words)])
+        return min(settings.max_drafts, self.info.chunk - 1)
+
+    @property
+    def speculates(self) -> bool:
+        return Command.FEED_AHEAD in self.info.commands
+
+    @property
+    def passes(self) -> int:
+        """Firmware without speculation does not tell those of `generate_answer`."""
+        if not self.speculates:
+            return self._passes
+        return int(self.request(Command.SPECULATION, n_results=4)[3])
 
     def sample(self, sampler: Sampler | None = None) -> int:
         return self.draw(sampler).token if sampler and sampler.steers else self._sample(sampler)[0]
@@ -121,8 +159,8 @@ class Device(FedSequence):
         self._steer(Command.STEER, [steering.sampler_request(sampler)])
         if allowed is not None:
             self._steer(Command.MASK, steering.mask_requests(allowed, self._room))
-        if len(ids) > self._room - 3:
-            self.feed(ids)
+        if len(ids) > self._room - 3 or (ids and self.drafter):
+            self.feed_ahead(ids, sampler)
             ids = []
         elif not ids:
             self._regain_logits()
@@ -134,6 +172,7 @@ class Device(FedSequence):
             self._in_step = not ids  # it may have fed them
             raise
         self.expect(ids)
+        self._count_passes(ids)
         token, is_stop, *rest = words.view(np.int32).tolist()
         return Draw(token, bool(is_stop), tuple(zip(rest[::2], rest[1::2], strict=True)))
 
@@ -146,6 +185,7 @@ class Device(FedSequence):
             self._in_step = False
             raise self._refusal(Command.GENERATE, result)
         self.expect(tokens)
+        self._passes += len(tokens)
         return tokens
 
     @property
@@ -163,7 +203,7 @@ class Device(FedSequence):
 
     def forget_steering(self) -> None:
         """After a `request` that has changed the settings of draws."""
-        self._steering.clear()
+        self._steering = {k: v for k, v in self._steering.items() if k == Command.SPECULATION}
 
     def generate_answer(self, grammar: Grammar, sampler: Sampler | None = None) -> Answer:
         """Follows what has been fed. `grammar` is the export's, and says how to read the struct."""
@@ -186,6 +226,7 @@ class Device(FedSequence):
                 break
         tokens = words[struct_words:]
         self._fed += tokens[: position - self.position]
+        self._forget_drafts()
         try:
             return Answer.from_struct(grammar, tokens, _pack(words[:struct_words]))
         except ValueError as error:
@@ -283,7 +324,9 @@ class Device(FedSequence):
             self._start_afresh()
         self._fed += fed
         self._scored = list(scored) or None
-        self._lacks_logits &= not fed
+        if fed:
+            self._lacks_logits = False
+            self._forget_drafts()
 
     @property
     def restarts(self) -> int:
@@ -341,6 +384,24 @@ class Device(FedSequence):
     def _ways_back(self) -> tuple[bool, int]:
         return self.limits[:2]
 
+    @cached_property
+    def _own_speculation(self) -> tuple[int, Settings]:
+        """The most drafts that the export can take, and the settings that a session starts with."""
+        most, *settings = self.request(Command.SPECULATION, n_results=4)[:3].tolist()
+        return most, Settings(*settings)
+
+    def _new_drafting(self) -> Drafting:
+        stops = self.outline.stop_tokens if self.outline else ()
+        return Drafting(self.info.context, stops, self.info.vocab_size)
+
+    def _feed_drafts(self, ids: list[int], drafts: list[int]) -> int:
+        words = self.request(Command.FEED_AHEAD, [self.position, len(drafts), *ids, *drafts], 1)
+        self.expect(ids)
+        return int(words[0])
+
+    def _count_passes(self, ids: Sequence[int]) -> None:
+        self._passes += -(-len(ids) // self.info.chunk)
+
     def _forget_from(self, position: int) -> None:
         self.request(Command.REWIND, [self.position, position])
         del self._fed[position - self.info.start_position :]
@@ -361,6 +422,7 @@ class Device(FedSequence):
     def _advance(self, command: Command, ids: Sequence[int], n_results: int = 0) -> list[int]:
         results = self.request(command, [self.position, *ids], n_results)
         self.expect(ids)
+        self._count_passes(ids)
         return list(results.tolist())
 
     def _read_head(

@@ -1,10 +1,12 @@
-"""What every kind of session does alike: generating, and going back to an earlier position."""
+"""What every kind of session does alike: generating, drafting, and going back."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgellm.device.drafter import Drafter
+from edgellm.device.speculation import Drafting, Settings
 from edgellm.errors import InputError
 from edgellm.simulator.sampling import Draw, Sampler
 
@@ -17,6 +19,9 @@ class FedSequence:
     def __init__(self) -> None:
         self._snapshots: dict[int, int] = {}  # the slot of each position, least recently used first
         self._lacks_logits = False
+        self.drafter: Drafter | None = None
+        self._drafting: Drafting | None = None
+        self._waiting: list[int] = []  # drafts from the host that have run, and may yet be fed
 
     def generate(self, sampler: Sampler | None, max_tokens: int) -> Iterator[int]:
         sampler = sampler and sampler.counting_from(self.position)
@@ -24,11 +29,41 @@ class FedSequence:
             if (drawn := self.draw(sampler)).is_stop:
                 return
             try:
-                self.feed([drawn.token])
+                self.feed_ahead([drawn.token], sampler)
             except InputError:  # the context is full, but this token has been drawn
                 yield drawn.token
                 raise
             yield drawn.token
+
+    def speculate(self, max_drafts: int | None) -> int:
+        raise NotImplementedError
+
+    def feed_ahead(self, tokens: Tokens, sampler: Sampler | None = None) -> None:
+        self.feed(tokens)
+
+    def _draft_and_feed(
+        self, ids: list[int], sampler: Sampler | None, settings: Settings, rows: int
+    ) -> None:
+        """A pass has room for `rows`."""
+        drafting = self._drafting = self._drafting or self._new_drafting()
+        tokens = drafting.follow(self._fed_tokens, ids)
+        pairs = enumerate(zip(ids, self._waiting, strict=False))
+        guessed = next((at for at, (a, b) in pairs if a != b), min(len(ids), len(self._waiting)))
+        drafts, waiting = [], self._waiting[guessed:]
+        if guessed < len(ids):
+            most = min(rows + guessed - len(ids), settings.max_drafts)
+            waiting = drafts = drafting.drafts(
+                tokens, self.drafter, sampler, settings.row_cost, most
+            )
+        self._forget_drafts()  # in case it fails
+        self._waiting = waiting[: self._feed_drafts(ids, drafts)]
+        drafting.matcher.is_known = True
+
+    def _forget_drafts(self) -> None:
+        """After any change to the sequence that the drafts have not followed."""
+        self._waiting = []
+        if self._drafting:
+            self._drafting.matcher.is_known = False
 
     def resumable(self, position: int) -> int:
         start = self.position - len(self._fed_tokens)
@@ -47,11 +82,12 @@ class FedSequence:
             return
         start = self.position - len(self._fed_tokens)
         again = self._fed_tokens[base - start : position - start]
+        self._forget_drafts()
         if base == start:
             self.reset()
         elif self._ways_back[0]:
             self._forget_from(base)
-            self._lacks_logits = True
+            self._lacks_logits, self._drafting = True, None
         else:
             self._snapshots = {at: slot for at, slot in self._snapshots.items() if at <= base}
             self._snapshots[base] = self._snapshots.pop(base)
@@ -72,6 +108,7 @@ class FedSequence:
                 del self._snapshots[next(iter(self._snapshots))]
             slot = min(set(range(n_slots)) - set(self._snapshots.values()))
             self._save(slot)
+            self._waiting = []
         self._snapshots[self.position] = slot
 
     @property
@@ -87,9 +124,14 @@ class FedSequence:
 
     def _start_afresh(self) -> None:
         self._snapshots, self._lacks_logits = {}, False
+        self._drafting, self._waiting = None, []
 
     @property
     def position(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def passes(self) -> int:
         raise NotImplementedError
 
     def reset(self) -> None:
@@ -97,7 +139,7 @@ class FedSequence:
         raise NotImplementedError
 
     def feed(self, tokens: Tokens) -> None:
-        """Clears `_lacks_logits` if there are any."""
+        """If there are any, it clears `_lacks_logits` and calls `_forget_drafts`."""
         raise NotImplementedError
 
     def draw(
@@ -118,6 +160,13 @@ class FedSequence:
     def _ways_back(self) -> tuple[bool, int]:
         """Whether `_forget_from` works, and how many snapshots can be kept."""
         return False, 0
+
+    def _new_drafting(self) -> Drafting:
+        raise NotImplementedError
+
+    def _feed_drafts(self, ids: list[int], drafts: list[int]) -> int:
+        """As the library's feed_drafts. Returns how many drafts are waiting."""
+        raise NotImplementedError
 
     def _forget_from(self, position: int) -> None:
         raise NotImplementedError

@@ -11,6 +11,7 @@ from edgellm.codegen.embedding import embedding_addon
 from edgellm.codegen.packages import check_packages
 from edgellm.codegen.release import release_addon
 from edgellm.codegen.schema import schema_addon
+from edgellm.codegen.speculation import speculation_addon
 from edgellm.codegen.steering import steering_addon
 from edgellm.codegen.text import text_addon
 from edgellm.errors import DoesNotFitError, InputError
@@ -36,6 +37,7 @@ from edgellm.quant import quantise, shape_graph
 from edgellm.quant.damage import check_damage
 from edgellm.quant.vocabulary import Pruning, prune_vocabulary
 from edgellm.targets.boards import Board, load_board
+from edgellm.targets.kernels import kernels_for
 from edgellm.tokenizer import compile_chat
 from edgellm.tokenizer.chat import frames_replies
 
@@ -202,17 +204,27 @@ class _Job:
     def place(self, graph: Graph) -> Placement:
         if self.grammar and not graph.causal:
             raise InputError("A model that is not causal generates nothing. Leave out --schema.")
-        addons, cpu, asked = self.addons, self.board.cpu, self.options.steering
-        if graph.causal and not graph.is_encoder:
-            if cpu.hosted if asked is None else asked:
-                addons += (steering_addon(cpu, graph.vocab_size),)
-        elif asked:
-            raise InputError("This model generates nothing. Leave out --steering.")
+        addons = self.addons + self._decoding_addons(graph)
         if self.options.updatable:
             if self.board.cuda_arch and not graph.is_encoder:
                 raise InputError("CUDA code has the weights' scales in it. Leave out --updatable.")
             addons += (release_addon(self.options.name, graph),)
         return plan_memory(graph, self.board, self.options, addons)
+
+    def _decoding_addons(self, graph: Graph) -> tuple[Addon, ...]:
+        cpu, steers, speculates = self.board.cpu, self.options.steering, self.options.speculation
+        if not graph.causal or graph.is_encoder:
+            if steers or speculates:
+                flag = "--steering" if steers else "--speculation"
+                raise InputError(f"This model generates nothing. Leave out {flag}.")
+            return ()
+        if not (cpu.hosted or speculates if steers is None else steers):
+            return ()
+        steering = steering_addon(cpu, graph.vocab_size)
+        if not (cpu.hosted if speculates is None else speculates):
+            return (steering,)
+        kernels = kernels_for(cpu, self.options.portable)
+        return steering, speculation_addon(graph, cpu, kernels, self.origin.tokenizer)
 
     def check_budget(self, plan: Plan) -> None:
         """Mixed precision grows the weights, and finding no room for them later wastes the work."""

@@ -20,6 +20,7 @@ from edgellm.codegen.library import library_files
 from edgellm.codegen.packages import package_files
 from edgellm.codegen.release import is_updatable, layout_id, release_data
 from edgellm.codegen.report import REPORT, report_page
+from edgellm.codegen.speculation import speculation_settings
 from edgellm.codegen.weights import pack_weights
 from edgellm.exporter.destination import holding, installing
 from edgellm.files import resources
@@ -91,6 +92,7 @@ def write_export(contents: Contents, destination: Path, progress: Progress) -> b
         "schema": contents.schema,
         **({"schema_style": asdict(contents.schema_style)} if contents.schema_style else {}),
         "addons": [addon.name for addon in request.addons],
+        **({"speculation": drafts} if (drafts := speculation_settings(placement)) else {}),
         "cflags": cflags,
         "cuda_arch": None if graph.is_encoder else board.cuda_arch,
         "program": bundle.json_digest(program),

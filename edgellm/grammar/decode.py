@@ -16,14 +16,16 @@ from edgellm.graph.numerics import INT32_MAX, Ints, lookup, shift_down
 from edgellm.simulator import sampling
 from edgellm.simulator.sampling import ONE, Sampler
 
+UNFED_TOKENS = 16  # EL_UNFED_TOKENS: a device feeds forced tokens so many at a time
+
 _LOG2_E = round(math.log2(math.e) * 2**31)
 
 
 class Run(Protocol):
     """A sequence in the simulator."""
 
-    position: int
-
+    @property
+    def position(self) -> int: ...
     @property
     def exp2(self) -> Ints: ...
     def advance(self, tokens: Sequence[int], /) -> None: ...
@@ -92,6 +94,18 @@ def generate_answer(grammar: Grammar, run: Run, sampler: Sampler | None = None) 
     text = with_spacing(b"".join(matcher.texts[token] for token in tokens), bytes.strip).decode()
     confidence = int(probability(logprob, run.exp2))
     return Answer(tuple(tokens), text, json.loads(text), logprob, confidence)
+
+
+def count_passes(grammar: Grammar, tokens: Sequence[int], chunk: int) -> int:
+    """How many an answer with these tokens takes without speculation."""
+    matcher = grammar.matcher
+    place, n_fed, passes = matcher.start, 0, 0
+    for at, token in enumerate([*tokens, None]):
+        if (options := matcher.options(place)).tokens.size and options.forced is None:
+            whole, rest = divmod(at - n_fed, UNFED_TOKENS)
+            n_fed, passes = at, passes + whole * -(-UNFED_TOKENS // chunk) + -(-rest // chunk)
+        place = place if token is None else matcher.after(place, token)
+    return passes
 
 
 def probability(logprob: int | Ints, exp2: Ints) -> Ints:

@@ -13,11 +13,14 @@ from edgellm.bundle import WEIGHTS, Export, load_export
 from edgellm.codegen.firmware import FOLDER, Toolchain
 from edgellm.device import Device
 from edgellm.device.build import build_firmware, scratch_folder
+from edgellm.device.drafter import Drafter, check_draft
 from edgellm.device.emulators import is_this_machine
 from edgellm.device.launch import serve
+from edgellm.device.speculation import set_speculation
 from edgellm.errors import EdgellmError, InputError, MismatchError, ToolError
 from edgellm.files import resources
 from edgellm.progress import Progress
+from edgellm.simulator.drafts import MAX_DRAFTS
 
 _CUDA_TOOLS = "/usr/local/cuda/bin"
 
@@ -77,13 +80,30 @@ class Runner:
     """Only one thread at a time may use it."""
 
     def __init__(self, export: Export, program: Path, arguments: Sequence[str], log: Progress):
-        self._export, self._log, self._stack = export, log, ExitStack()
+        self.export, self._log, self._stack = export, log, ExitStack()
         self._command = [str(program), str(export.path.resolve() / WEIGHTS), *arguments]
         self.device: Device | None = None
         self.restarts = 0
+        self._max_drafts: int | None = None
+        self._draft: Runner | None = None
+
+    def speculate(self, max_drafts: int | None, draft: "Runner | None") -> None:
+        """Before it starts. A restart keeps the settings."""
+        if draft:
+            check_draft(self.export, draft.export, self._log)
+        self._max_drafts = MAX_DRAFTS if draft and max_drafts is None else max_drafts
+        self._draft = draft
 
     def alive(self) -> Device:
-        """Starts it, or starts it again if it has died."""
+        """Starts it and its draft, or starts again whichever has died."""
+        device = self._own_device()
+        if self._draft:
+            small = self._draft.alive()
+            if not (device.drafter and device.drafter.session is small):
+                device.drafter = Drafter(small, self._draft.export, self.export)
+        return device
+
+    def _own_device(self) -> Device:
         if self.device:
             try:
                 self.device.health()
@@ -92,9 +112,12 @@ class Runner:
                 self.give_up(error)
         try:
             device = self._stack.enter_context(serve(self._command))
-            if device.model_id != self._export.model_id:
+            if device.model_id != self.export.model_id:
                 raise MismatchError("The runner has another model than the export. Export again.")
             device.reset()  # which fails if the weights are not its own
+            device.outline = self.export.outline
+            if self._max_drafts is not None:
+                set_speculation(device, self._max_drafts, self._log)
         except BaseException:
             self.close()
             raise

@@ -143,6 +143,7 @@ class Reply:
         self.prompt, self.prompt_tokens = prompt, len(graph.prefix) + len(prompt)
         self.cached_tokens = 0  # of the prompt: those that did not have to run
         self.tokens: list[int] = []
+        self.passes = 0  # forward passes after the prompt, once the reply has ended
         self.finish_reason: str | None = None  # then "stop", "length" or "tool_calls"
         self.guide: Guide | None = None
         self.reader: CallReader | None = None
@@ -204,8 +205,10 @@ class Reply:
         unfed: list[int] = []
         yield from self._prefill(unfed)
         guide, reader, reason, n_calls = self.guide, self.reader, "length", 0
-        runs = None
+        runs, session, passes = None, self._chat.session, None
         while len(self.tokens) < self._limit:
+            if passes is None and self.tokens:
+                passes = session.passes
             runs = runs or self._runs(unfed)
             if (drawn := next(runs) if runs else self._draw(unfed)).is_stop:
                 reason = "stop"
@@ -220,6 +223,7 @@ class Reply:
             if self._scanner.stopped or (guide and not self.is_free and guide.is_over):
                 reason = "stop"
                 break
+        self.passes = 0 if passes is None else max(session.passes - passes, 0)
         rest = self._decoder.flush()
         if reader:  # an answer to the schema may begin as a call does
             rest = reader.push(rest) + reader.flush()
@@ -261,7 +265,7 @@ class Reply:
         The weights pass through the processor's caches for each token, so each request starts cold.
         """
         device, is_plain = self._chat.session, not (self.guide or self._sampler.steers)
-        if not (self.tokens and is_plain and self._n_best is None):
+        if not (self.tokens and is_plain and self._n_best is None) or device.drafter:
             return None
         return (
             self._drawn_in_runs(device, unfed)
@@ -270,7 +274,7 @@ class Reply:
         )
 
     def _drawn_in_runs(self, device: Device, unfed: list[int]) -> Iterator[Draw]:
-        device.feed(unfed)
+        device.feed_ahead(unfed)
         count = 1
         while True:
             count, start = min(count, self._limit - len(self.tokens)), time.monotonic()

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from edgellm.device.drafter import Drafter
 from edgellm.grammar import Answer, Grammar
 from edgellm.simulator import Logits, Tokens
 from edgellm.simulator.interpreter import Mask
@@ -20,6 +21,8 @@ class Session(Protocol):
 
     Logits and log-probabilities are int32 with 16 fractional bits.
     """
+
+    drafter: Drafter | None  # a smaller model; see speculation.py
 
     @property
     def model_id(self) -> str: ...
@@ -56,6 +59,22 @@ class Session(Protocol):
 
     def feed(self, tokens: Tokens) -> None:
         """Any number of tokens. If they cannot all be fed, none is."""
+
+    def feed_ahead(self, tokens: Tokens, sampler: Sampler | None = None) -> None:
+        """`feed` with the same results, for the tokens of a reply. `draw` and `generate` use it.
+
+        The pass also runs drafts of the next tokens, and feeding those then takes no pass.
+        """
+
+    def speculate(self, max_drafts: int | None) -> int:
+        """At most so many drafts for each pass, or None for the export's own settings.
+
+        Returns how many a pass can now take, which is 0 on firmware without speculation.
+        """
+
+    @property
+    def passes(self) -> int:
+        """A count that grows with each forward pass."""
 
     def sample(self, sampler: Sampler | None = None) -> int:
         """The next token, which is not fed. No sampler means greedy."""

@@ -1,5 +1,6 @@
 """Sessions on this computer: the exact simulator, and a checkpoint in float."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -9,11 +10,15 @@ from numpy.typing import NDArray
 
 from edgellm.bundle import Export
 from edgellm.device.sequence import FedSequence
+from edgellm.device.speculation import Drafting, Settings, check_max_drafts
 from edgellm.errors import InputError
 from edgellm.grammar import Answer, Grammar, generate_answer
+from edgellm.grammar.decode import UNFED_TOKENS
 from edgellm.graph import Graph, numerics
 from edgellm.progress import Progress
 from edgellm.simulator import Logits, Tokens, sampling
+from edgellm.simulator.ahead import LookingAhead
+from edgellm.simulator.drafts import MAX_DRAFTS
 from edgellm.simulator.exact import Snapshot
 from edgellm.simulator.interpreter import Mask
 from edgellm.simulator.reference import FloatRun
@@ -41,7 +46,7 @@ class _OnHost(FedSequence):
         sampler = sampler or Sampler()
         sampling.check_draw(sampler, allowed, n_best, self.graph.vocab_size, self.graph.n_tokens)
         if len(after):
-            self.feed(after)
+            self.feed_ahead(after, sampler)
         return self._draw(sampler, allowed, n_best)
 
     def _draw(
@@ -60,7 +65,16 @@ class SimulatedDevice(_OnHost):
         super().__init__()
         self._saved: dict[int, Snapshot] = {}
         self.export, self.graph = export, export.graph
-        self.simulator = export.simulator()
+        self.simulator = LookingAhead(export.graph, export.context)
+        self._passes = 0
+        # It drafts as the export's library does. If that cannot, it still does when it is asked.
+        own = export.manifest.get("speculation")
+        self._rows = min(own["rows"], export.plan.chunk) if own else MAX_DRAFTS + 1
+        self._most_drafts = own["rows"] - 1 if own else MAX_DRAFTS
+        self._own_speculation = Settings(
+            *((self._most_drafts, own["row_cost"]) if own else (0, ONE))
+        )
+        self._speculation = self._own_speculation
         self._progress, self._warned = progress, False
         self._scored: tuple[numerics.Block, Logits] | None = None
 
@@ -80,9 +94,28 @@ class SimulatedDevice(_OnHost):
         if len(tokens):
             self._running(lambda: self.simulator.advance(tokens))
             self._lacks_logits = False
+            self._passes += -(-len(tokens) // self.export.plan.chunk)
+            self._forget_drafts()
+
+    def feed_ahead(self, tokens: Tokens, sampler: Sampler | None = None) -> None:
+        drafts = self._speculation.max_drafts and self.graph.causal
+        if drafts and 0 < len(tokens) <= min(self._most_drafts + 1, self._room_left):
+            ids = self.graph.check_tokens(tokens).tolist()
+            self._draft_and_feed(ids, sampler, self._speculation, self._rows)
+        else:
+            self.feed(tokens)
+
+    def speculate(self, max_drafts: int | None) -> int:
+        self._speculation = self._own_speculation.asked(max_drafts, self._most_drafts)
+        return min(self._speculation.max_drafts, self._rows - 1)
+
+    @property
+    def passes(self) -> int:
+        return self._passes
 
     def feed_for_logits(self, tokens: Tokens) -> numerics.Floats:
         """[tokens, vocabulary]"""
+        self._forget_drafts()
         return (self._running(lambda: self.simulator.feed(tokens)) / ONE).astype(np.float32)
 
     def generate_answer(self, grammar: Grammar, sampler: Sampler | None = None) -> Answer:
@@ -90,9 +123,12 @@ class SimulatedDevice(_OnHost):
         self._regain_logits()
         before = self.simulator.copy()
         try:
-            return self._running(lambda: generate_answer(grammar, self.simulator, sampler))
+            return self._running(
+                lambda: generate_answer(grammar, _Answering(self, sampler), sampler)
+            )
         except InputError:  # the context filled up on the way
             self.simulator = before
+            self._forget_drafts()
             raise
 
     def logits(self) -> Logits:
@@ -148,6 +184,26 @@ class SimulatedDevice(_OnHost):
     def _ways_back(self) -> tuple[bool, int]:
         return all(state.kind == "ring" for state in self.graph.state[1:]), _SNAPSHOTS
 
+    @property
+    def _room_left(self) -> int:
+        return sys.maxsize if self.graph.endless else self.export.context - self.position
+
+    def _new_drafting(self) -> Drafting:
+        return Drafting(self.export.context, self.graph.stop_tokens, self.graph.vocab_size)
+
+    def _feed_drafts(self, ids: list[int], drafts: list[int]) -> int:
+        simulator, left = self.simulator, list(ids)
+        self._scored, self._lacks_logits = None, False
+        while left and simulator.waiting[:1] == left[:1]:
+            simulator.pass_rows(1)
+            del left[0]
+        if left and (drafts := drafts[: self._room_left - len(left)]):
+            simulator.look_ahead(left, drafts)
+            self._passes += 1
+        else:
+            self.feed(left)
+        return len(simulator.waiting)
+
     def _forget_from(self, position: int) -> None:
         self._running(lambda: self.simulator.rewind(position))
 
@@ -171,6 +227,22 @@ class SimulatedDevice(_OnHost):
         return self._scored
 
 
+class _Answering:
+    """The simulator as an answer runs it, in the passes that a device would take."""
+
+    def __init__(self, session: SimulatedDevice, sampler: Sampler | None) -> None:
+        self._session, self._sampler = session, sampler
+        self.exp2, self.logits = session.simulator.exp2, session.simulator.logits
+
+    @property
+    def position(self) -> int:
+        return self._session.position
+
+    def advance(self, tokens: Sequence[int]) -> None:
+        for first in range(0, len(tokens), UNFED_TOKENS):
+            self._session.feed_ahead(tokens[first : first + UNFED_TOKENS], self._sampler)
+
+
 class FloatSession(_OnHost):
     """The checkpoint in float32. It samples as a device would from the same logits."""
 
@@ -185,8 +257,17 @@ class FloatSession(_OnHost):
                 "`edgellm score`."
             )
         super().__init__()
-        self.graph = graph
+        self.graph, self._n_passes = graph, 0
         self.reset()
+
+    @property
+    def passes(self) -> int:
+        return self._n_passes
+
+    def speculate(self, max_drafts: int | None) -> int:
+        """In float, a pass of several rows has other bits than its rows one by one."""
+        check_max_drafts(max_drafts)
+        return 0
 
     @property
     def position(self) -> int:
@@ -221,5 +302,5 @@ class FloatSession(_OnHost):
         self._fed += ids.tolist()
         for first in range(0, len(ids), _FLOAT_ROWS):
             logits = self._run.feed(ids[first : first + _FLOAT_ROWS])
-            self._last = logits[-1]
+            self._last, self._n_passes = logits[-1], self._n_passes + 1
             yield logits

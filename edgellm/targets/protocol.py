@@ -63,6 +63,8 @@ class Command(IntEnum):
     BIAS = 50
     MASK = 51
     DRAW = 52
+    SPECULATION = 53
+    FEED_AHEAD = 54
 
 
 class Encoding(IntEnum):
@@ -103,6 +105,7 @@ class Status(IntEnum):
     SELF_TEST = -15
     CORE = -20
     SNAPSHOT = -23
+    VOCABULARY = -24
     NO_SESSION = -64
     UNKNOWN_COMMAND = -65
     MALFORMED = -66

@@ -21,6 +21,7 @@ from edgellm.verifier import (
     scores,
     sentences,
     sequence,
+    speculation,
     steering,
     text,
 )
@@ -106,6 +107,8 @@ def _checks(run: Run) -> Iterator[tuple[str, Callable[[], None]]]:
         if export.steers:
             yield "rewind", partial(steering.check_rewind, run)
             yield "steering", partial(steering.check_steered_draws, run)
+        if export.speculates:
+            yield "speculation", partial(speculation.check_speculation, run)
     if run.graph.is_encoder:
         yield "sentences", partial(sentences.check_sentences, run)
         yield "slices", partial(sentences.check_sentence_slices, run)

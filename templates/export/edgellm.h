@@ -26,6 +26,7 @@ enum {
     EDGELLM_ERROR_SCRATCH = -14,   /* another model has used the scratch of an open job; reset */
     EDGELLM_ERROR_CORE = -20,      /* from init, under EDGELLM_FAST: no second core answers */
     EDGELLM_ERROR_SNAPSHOT = -23,  /* it is another export's, or of tokens that the cache has lost */
+    EDGELLM_ERROR_VOCABULARY = -24, /* the drafter has another vocabulary */
     EDGELLM_ERROR_SELF_TEST = -15  /* this build does not compute the golden checksums */
 };
 
@@ -70,6 +71,44 @@ typedef struct {
     uint32_t n_biases;
     const uint32_t *allowed; /* null, or bit id % 32 of word id / 32 for each token; not all zero */
 } edgellm_steering;
+
+/* The types from here to edgellm_drafter are for an export with --speculation. */
+#define EDGELLM_MAX_DRAFTS 15u
+
+typedef struct {
+    uint32_t max_drafts, row_cost; /* the settings that apply */
+    uint32_t passes;               /* that have fed tokens since init, modulo 2^32 */
+    uint32_t waiting;              /* drafts that have run, and may yet be fed */
+} edgellm_speculation;
+
+/* The token at a position p is ring[p % size]. The last `count` before `end` are there. */
+typedef struct {
+    const uint32_t *ring;
+    uint32_t size;
+    uint32_t start; /* the length of the export's prefix, which is never there */
+    uint32_t end, count;
+} edgellm_sequence;
+
+typedef struct {
+    edgellm_sequence sequence;
+    const edgellm_sampler *sampler; /* that will draw the tokens; may be null */
+    uint32_t row_cost;              /* fixed point: what each draft adds to the time of the pass */
+    uint32_t weights_size;          /* of the model that asks */
+} edgellm_draft_request;
+
+/* A model's as_drafter fills this in. For a drafter of your own, set the first three fields. */
+typedef struct edgellm_drafter {
+    /* Writes at most `most` guesses of the next tokens, and returns how many. */
+    uint32_t (*draft)(struct edgellm_drafter *drafter, const edgellm_draft_request *request,
+        uint32_t *drafts, uint32_t most);
+    void *user;
+    uint32_t vocabulary_id;
+    /* The rest is private. */
+    void *snapshot;
+    uint32_t guessed_at, n_guesses, guesses[EDGELLM_MAX_DRAFTS];
+    int32_t surprises[5];
+    uint8_t kinds[EDGELLM_MAX_DRAFTS];
+} edgellm_drafter;
 
 enum {
     EDGELLM_MASK_CAUSAL = 0, /* each question runs as if it alone followed the state */

@@ -57,6 +57,10 @@ static const command_row rows[] = {
     {command_mask, COMMAND_MASK, 1, 0},
     {command_draw, COMMAND_DRAW, 3, AT_POSITION},
 #endif
+#if MODEL_HAS_SPECULATION
+    {command_speculation, COMMAND_SPECULATION, 0, NEEDS_MODEL},
+    {command_feed_ahead, COMMAND_FEED_AHEAD, 3, AT_POSITION},
+#endif
 #if MODEL_HAS_TEXT
     {command_feed_text, COMMAND_FEED_TEXT, 4, AT_POSITION},
     {command_generate_text, COMMAND_GENERATE_TEXT, 9, AT_POSITION},
@@ -113,6 +117,11 @@ static int command_hello(MODEL(context) *model, command_call *call)
     const port_clock_info clock = port_clock();
     const int status = start_status == EDGELLM_OK ? MODEL(reset)(model) : start_status;
     uint32_t *word = call->words;
+#if MODEL_HAS_SPECULATION
+    if (status == EDGELLM_OK) { /* no session inherits another's settings */
+        MODEL(set_speculation)(model, MODEL_CONSTANT(MAX_DRAFTS), 0);
+    }
+#endif
     *word++ = PROTOCOL_VERSION;
     word[0] = word[1] = 0u;
     for (const command_row *row = rows; row < ROWS_END; row++) {

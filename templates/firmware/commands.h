@@ -62,6 +62,9 @@ command_handler command_score, command_score_hidden, command_score_logprobs;
 /* commands_sentence.c */
 command_handler command_sentence;
 
+/* commands_speculation.c */
+command_handler command_speculation, command_feed_ahead;
+
 /* commands_steering.c */
 command_handler command_limits, command_rewind, command_save, command_restore, command_steer,
     command_bias, command_mask, command_draw;

@@ -113,7 +113,11 @@ int command_draw(MODEL(context) *model, command_call *call)
     }
     kept_steering.allowed = words[1] ? kept_mask : NULL;
     if (call->n_arguments > 3u) {
+#if MODEL_HAS_SPECULATION
+        status = MODEL(feed_ahead)(model, words + 3, call->n_arguments - 3u, NULL);
+#else
         status = MODEL(feed)(model, words + 3, call->n_arguments - 3u);
+#endif
     }
     if (status == EDGELLM_OK) {
         status = MODEL(sample_steered)(model, &kept_sampler, &kept_steering, &words[0],

@@ -90,7 +90,7 @@ def test_ids_need_no_tokenizer_and_logits_are_saved_under_the_name_given(cli, ba
     result = cli(
         "run", bare, "--tokens", "3, 1,130", "--max-tokens", 0, "--logits", tmp_path / "rows"
     )
-    assert result == {"prompt_tokens": [3, 1, 130], "tokens": [], "text": None}
+    assert result == {"prompt_tokens": [3, 1, 130], "tokens": [], "text": None, "passes": 0}
     saved = np.load(tmp_path / "rows")
     assert saved.dtype == np.float32
     np.testing.assert_array_equal(saved * ONE, load_export(bare).simulator().feed([3, 1, 130]))

@@ -24,7 +24,7 @@ def clashes(files):
 @pytest.mark.parametrize("kernels", KERNEL_SETS.values(), ids=KERNEL_SETS)
 @pytest.mark.parametrize("addon", ["grammar", "commands"])
 def test_any_mix_of_ops_and_add_ons_can_share_one_translation_unit(kernels, addon):
-    folders = ("ops", "engine", "text", addon)
+    folders = ("ops", "engine", "text", "steering", "speculation", addon)
     roots = [f"{folder}/{path.name}" for folder in folders for path in (RUNTIME / folder).iterdir()]
     files = runtime_files([*roots, "el_int4.h", "el_int8.h"], kernels)
     assert not clashes(files)

@@ -28,7 +28,13 @@ ALL = {
     "reserve_flash_bytes": 8192,
 }
 # No export without a record of its options has these.
-LATER = {"steering": True, "max_string": 9, "max_items": 2, "schema_style": "spaced"}
+LATER = {
+    "steering": True,
+    "speculation": True,
+    "max_string": 9,
+    "max_items": 2,
+    "schema_style": "spaced",
+}
 FOR_A_PICO = {"updatable": True, "cores": 1, "weights_in": "flash", "fast_library": True}
 
 

@@ -31,6 +31,7 @@ EL_HOT static int el_advance_feed(el_context *ctx, el_job *job)
 {
     el_pass *pass = &job->pass;
     while (job->remaining) {
+        EL_IF_AHEAD(el_drop_drafts(ctx); el_forget_ahead(ctx));
         const uint32_t rows = job->remaining < EL_CHUNK ? (uint32_t)job->remaining : EL_CHUNK;
         pass->first_row = 0;
         pass->end_row = rows;
@@ -49,6 +50,7 @@ EL_HOT static int el_advance_feed(el_context *ctx, el_job *job)
             ctx->is_rewound = 0;
 #endif
         }
+        EL_IF_AHEAD(ctx->ahead.passes++);
         job->step = 0;
         job->remaining -= rows;
         pass->tokens += rows;

@@ -326,4 +326,12 @@ static inline int el_finish(el_context *ctx, int status)
     return status < 0 ? status : EL_API(step)(ctx, EL_UNLIMITED);
 }
 
+/* Marks what only an export with speculation does. See el_ahead.h. */
+#ifdef EL_AHEAD_HEADER
+#define EL_IF_AHEAD(statement) do { statement; } while (0)
+#include EL_AHEAD_HEADER
+#else
+#define EL_IF_AHEAD(statement) (void)0
+#endif
+
 #endif

@@ -109,6 +109,8 @@ int EL_API(init)(el_context *ctx, const void *weights, size_t weights_size,
 #ifdef EL_GPU_H
     ctx->gpu = NULL;
 #endif
+    EL_IF_AHEAD(ctx->ahead.max_drafts = EL_AHEAD_ROWS - 1u; ctx->ahead.drafter = NULL;
+        ctx->ahead.row_cost = ctx->ahead.passes = 0);
     el_start_paging();
     (void)el_check_copies(ctx, 1);
     return EL_API(reset)(ctx);
@@ -139,6 +141,7 @@ int EL_API(reset)(el_context *ctx)
 #ifdef EL_STEERING_STATE_AT
     ctx->is_rewound = 0;
 #endif
+    EL_IF_AHEAD(el_start_ahead(ctx));
     for (uint32_t i = 0; i < EDGELLM_RECENT_TOKENS; i++) {
         ctx->recent[i] = UINT32_MAX;
     }

@@ -209,7 +209,11 @@ int EL_API(generate)(el_context *ctx, const edgellm_sampler *sampler, uint32_t m
         }
         count++;
         halt = callback && callback(user, token);
+#ifdef EL_AHEAD_HEADER
+        status = EL_API(feed_ahead)(ctx, &token, 1, sampler);
+#else
         status = EL_API(feed)(ctx, &token, 1);
+#endif
     }
     return status ? status : count;
 }

@@ -29,6 +29,7 @@ int EL_API(begin_score)(el_context *ctx, const edgellm_packed *packed)
     status = status ? status : rows ? el_check_tokens(packed->tokens, rows) : EDGELLM_ERROR_ARGUMENT;
     if (!status) {
         el_job *job = el_open_job(ctx, el_advance_score, 0);
+        EL_IF_AHEAD(ctx->ahead.has_logits = 0);
         job->steps = el_score_steps;
         job->pass.tokens = packed->tokens;
         job->pass.packed = packed;

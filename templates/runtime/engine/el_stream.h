@@ -33,6 +33,12 @@ static inline void el_fill_segment(const el_context *ctx, el_job *job, uint32_t 
     EL_IF_GPU(ctx,
         ctx->gpu->logits(ctx->gpu, job->next_id / rows * rows, tiles * rows, el_segment(job));
         return);
+    EL_IF_AHEAD(if (ctx->ahead.has_logits) {
+        el_copy_within(ctx, el_segment(job),
+            el_logits_ahead(ctx, &job->pass) + job->next_id / rows * rows,
+            tiles * rows * sizeof(int32_t));
+        return;
+    });
     if (el_has_helpers(ctx) && tiles > 1u && tiles * rows >= EL_PARALLEL_COST / EL_HIDDEN_SIZE &&
         el_suits_two_cores(&job->pass, el_head.matrix.tiles)) {
         el_spread(ctx, el_head_task, job, tiles);
@@ -96,6 +102,7 @@ static inline int el_check_fed(const el_context *ctx)
 static el_job *el_open_head(el_context *ctx, const el_sink *sink, uint32_t first, uint32_t end)
 {
     el_job *job = el_open_job(ctx, el_advance_head, EL_BODY_STEPS);
+    EL_IF_AHEAD(job->step += ctx->ahead.has_logits); /* which need no Quantize */
     job->sink = sink;
     job->penalty = 0;
     job->first_id = job->next_id = first;

@@ -39,6 +39,13 @@ typedef struct el_gpu {
     /* These two follow the head's Quantize. */
     void (*logits)(struct el_gpu *gpu, uint32_t first, uint32_t count, int32_t *logits);
     void (*logit_stats)(struct el_gpu *gpu, el_logit_stats *stats);
+    /* Speculation, as el_check.h does it. While the first is null, nothing is drafted. It runs the
+     * body's last step and the whole head for each row of the pass. */
+    void (*look_ahead)(struct el_gpu *gpu, const el_pass *pass, const el_ahead_rows *rows);
+    /* Until the next run, the logits are this row of those, with no Quantize before. */
+    void (*take_row)(struct el_gpu *gpu, const int32_t *logits);
+    /* Within the GPU's copy of the arenas. It need not have finished before the next call. */
+    void (*copy)(struct el_gpu *gpu, void *to, const void *from, size_t size);
     const char *failure; /* null until something fails */
     edgellm_observer heartbeat;
     void *heartbeat_user;

@@ -143,6 +143,14 @@ int EL_API(generate_answer)(el_context *ctx, const edgellm_sampler *sampler,
     draft->callback = callback;
     draft->user = user;
     while (!status && (status = el_write_json(ctx, draft)) == EDGELLM_PENDING) {
+#ifdef EL_AHEAD_HEADER
+        const el_job *job = el_job_of(ctx);
+        if (job->advance == el_advance_feed) { /* it has not run yet, so this can take its place */
+            ctx->busy = EL_IDLE;
+            status = EL_API(feed_ahead)(ctx, job->pass.tokens, job->remaining, sampler);
+            continue;
+        }
+#endif
         status = EL_API(step)(ctx, EL_UNLIMITED);
     }
     return el_close_draft(ctx, answer, status) ? status : (int)draft->n_tokens;

@@ -16,18 +16,16 @@ typedef struct {
     uint32_t segment;  /* in tiles */
 } el_head_params;
 
-/* The logits of `n_tiles` tiles from `tile`. */
-static inline void el_head_tiles(const el_head_params *p, const el_pass *pass, uint32_t tile,
-    uint32_t n_tiles, int32_t *logits)
-{
-    const uint32_t count = n_tiles * p->matrix.kernel->tile_rows;
-    const int32_t left =
-        *el_row(pass, &p->matrix.x, 0) + el_exponent(pass, p->matrix.exponent) + 16;
-    el_matmul matmul = el_matmul_of(&p->matrix, pass, tile, 0);
-    matmul.n_tiles = n_tiles;
-    matmul.out = logits;
-    p->matrix.kernel->multiply(&matmul);
+/* Where a pass that checks drafts leaves each row: before the head, quantised, and after it. */
+typedef struct {
+    el_view hidden, inputs, logits;
+} el_ahead_rows;
 
+/* Turns the matrix's results for an input with this exponent into logits. */
+static inline void el_scale_logits(const el_head_params *p, const el_pass *pass, int32_t exponent,
+    uint32_t count, int32_t *logits)
+{
+    const int32_t left = exponent + el_exponent(pass, p->matrix.exponent) + 16;
     if (EL_USES(LOGIT_SCALE) && p->scale) {
         for (uint32_t i = 0; i < count; i++) {
             logits[i] = el_mul_q16(logits[i], p->scale);
@@ -46,6 +44,19 @@ static inline void el_head_tiles(const el_head_params *p, const el_pass *pass, u
             logits[i] = el_cap(&p->cap, pass, logits[i]);
         }
     }
+}
+
+/* The logits of `n_tiles` tiles from `tile`. */
+static inline void el_head_tiles(const el_head_params *p, const el_pass *pass, uint32_t tile,
+    uint32_t n_tiles, int32_t *logits)
+{
+    const uint32_t count = n_tiles * p->matrix.kernel->tile_rows;
+    const int32_t exponent = *el_row(pass, &p->matrix.x, 0);
+    el_matmul matmul = el_matmul_of(&p->matrix, pass, tile, 0);
+    matmul.n_tiles = n_tiles;
+    matmul.out = logits;
+    p->matrix.kernel->multiply(&matmul);
+    el_scale_logits(p, pass, exponent, count, logits);
 }
 
 #endif

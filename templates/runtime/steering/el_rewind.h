@@ -84,6 +84,7 @@ int EL_API(save)(el_context *ctx, void *memory, size_t size)
     if (status) {
         return status;
     }
+    EL_IF_AHEAD(el_drop_drafts(ctx));
     el_snapshot *snapshot = (el_snapshot *)memory;
     snapshot->weights_crc = el_stored_crc(ctx->weights);
     snapshot->size = EL_SNAPSHOT_SIZE;
@@ -109,6 +110,7 @@ int EL_API(restore)(el_context *ctx, const void *memory, size_t size)
         snapshot->history_hash != el_history_hash(ctx, snapshot->position)) {
         return EDGELLM_ERROR_SNAPSHOT;
     }
+    EL_IF_AHEAD(el_forget_ahead(ctx));
     ctx->position = snapshot->position;
     ctx->cursor = snapshot->cursor;
     ctx->is_rewound = snapshot->is_rewound;
