@@ -78,6 +78,7 @@ def library_files(
             **values,
             golden=golden,
             golden_words=golden_words(golden),
+            token_count=graph.n_tokens,
             sizes=[len(text.encode()) for text in golden.get("sentences", ())],
         ),
         f"src/{name}_weights.c": render("weights.c", **values, section=weights_section(name, plan)),

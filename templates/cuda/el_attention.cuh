@@ -11,8 +11,6 @@
 #include "el_elementwise.cuh"
 #include "runtime/el_attention.h"
 
-#define EL_ATTENTION_THREADS (EL_ATTENTION_WARPS * EL_WARP)
-
 /* One head of one row, on its way over the keys. Every thread keeps its own copy. */
 struct el_head_reader : el_reader, el_running {
     uint32_t head;
@@ -56,8 +54,7 @@ static __device__ el_slot el_slot_of(const el_cache *cache, const el_head_reader
 static __device__ int32_t el_entry_at(const uint8_t *entries, bool is_int16, uint32_t offset)
 {
     const signed char *byte = (const signed char *)entries + offset; /* blocks are on 16 bytes */
-    return is_int16 ? __ldg((const short *)entries + offset)
-                    : el_flip(__ldg(byte), (uint32_t)(uintptr_t)byte);
+    return is_int16 ? ((const short *)entries)[offset] : el_flip(*byte, (uint32_t)(uintptr_t)byte);
 }
 
 static __device__ void el_gpu_load_query(el_head_reader *r, const el_view *view,
@@ -205,22 +202,20 @@ static __device__ int32_t el_gpu_attend(el_head_reader *r, el_head_room *room, i
     return el_max(exponent + 2 - el_unit_bits(p->values) - extra, EL_NO_EXPONENT);
 }
 
-/* The grid is [rows, heads]. */
-static __global__ void __launch_bounds__(EL_ATTENTION_THREADS)
-el_attention_kernel(const el_attention_params *p, const el_pass *pass)
+static __device__ void el_gpu_attention(const el_attention_params *p, const el_pass *pass,
+    uint32_t row, uint32_t head, el_head_room *room)
 {
-    __shared__ el_head_room room;
     el_head_reader r;
     r.p = p;
     r.pass = pass;
-    r.row = pass->first_row + blockIdx.x;
-    r.head = blockIdx.y;
+    r.row = row;
+    r.head = head;
     r.key_head = r.head / p->key_share;
     r.value_head = r.head / p->value_share;
     r.place = el_place_of(pass, r.row);
     r.span = el_span_of(&p->mask, pass, &r.place);
     int32_t *out = el_row(pass, &p->out.view, r.row) + EL_HEADER;
-    const int32_t exponent = el_gpu_attend(&r, &room, out + r.head * p->v_dim);
+    const int32_t exponent = el_gpu_attend(&r, room, out + r.head * p->v_dim);
     if (threadIdx.x == 0) {
         out[p->out.width + r.head] = exponent;
     }

@@ -6,11 +6,8 @@
 #include "el_thread_group.cuh"
 #include "runtime/el_delta.h"
 
-#define EL_DELTA_THREADS 128u
-
-static __global__ void el_delta_kernel(const el_delta_params *p, const el_pass *pass)
+static __device__ void el_gpu_delta(const el_delta_params *p, const el_pass *pass, uint32_t head)
 {
-    const uint32_t head = blockIdx.x;
     for (uint32_t row = pass->first_row; row < pass->end_row; row++) {
         const el_delta_head h = el_delta_open(p, pass, row, head);
         EL_SHARE(el_thread_block, i, p->key_dim) {

@@ -20,21 +20,11 @@ static __device__ void el_gpu_embed(const el_embed_params *p, const el_planes &m
 {
     const uint8_t *weights = pass->memory[EL_WEIGHTS];
     const uint32_t token = el_embed_index(p, pass, row);
-    const uint32_t tile = token / matrix.tile_rows, r = token % matrix.tile_rows;
     const int16_t *row_scales = (const int16_t *)(weights + matrix.row_scales());
-    const int8_t *sub_scales = (const int8_t *)(weights + matrix.sub_scales());
     const int32_t row_factor = (row_scales[token] * p->scale) >> 10;
     int32_t *out = el_open_row(pass, &p->out.view, row, p->exponent);
     EL_SHARE(el_thread_block, i, p->out.width) {
-        const uint32_t group = i / EL_GROUP, column = i % EL_GROUP;
-        int32_t value = (int8_t)weights[matrix.byte(tile, group, r, column)];
-        if (el_value_bits(matrix.format) == 4u) {
-            value = el_shift_up(value, column < 16u ? 28 : 24) >> 28;
-        }
-        if (el_has_sub_scales(matrix.format)) {
-            value *= sub_scales[matrix.cell(tile, group, r)];
-        }
-        out[i] = value * row_factor;
+        out[i] = matrix.value(weights, token, i) * row_factor;
     }
 }
 
@@ -47,9 +37,8 @@ static __device__ void el_gpu_add(const el_add_params *p, const el_pass *pass, u
     const el_extent of_b = el_block_extent(b, width, b_row[0]);
     const int32_t top = el_max(of_a.top, of_b.top) + 1;
     int32_t *out = el_open_row(pass, &p->out.view, row, top - 30);
-    EL_SHARE(el_thread_block, i, width) {
-        out[i] = el_aligned(a[i], of_a, top) + el_aligned(b[i], of_b, top);
-    }
+    el_fill<el_thread_block>(out, width,
+        [&](uint32_t i) { return el_aligned(a[i], of_a, top) + el_aligned(b[i], of_b, top); });
 }
 
 static __device__ void el_gpu_join(const el_join_params *p, const el_pass *pass, uint32_t row)
@@ -82,10 +71,10 @@ static __device__ void el_gpu_gate(const el_gate_params *p, const el_pass *pass,
     const int32_t *other = other_row ? other_row + p->other.start : NULL;
     int32_t *out = el_open_row(pass, &p->out.view, row,
         el_activated_exponent(form, exponent) + (other ? other_row[0] + 16 : 0));
-    EL_SHARE(el_thread_block, i, width) {
+    el_fill<el_thread_block>(out, width, [&](uint32_t i) -> int32_t {
         const int32_t gate = el_activate(form, lut, x[i / repeat] >> drop, exponent);
-        out[i] = other ? el_mul_q16(other[i], gate) : gate;
-    }
+        return !EL_USES(ANY_GATE) || other ? el_mul_q16(other[i], gate) : gate;
+    });
 }
 
 static __device__ void el_gpu_rope(const el_rope_params *p, const el_pass *pass, uint32_t row)

@@ -6,14 +6,25 @@
 #include <stddef.h>
 #include <string.h>
 
-/* Kernels read the pass from memory, so that one graph serves every position and token. */
+#include "el_gemm.cuh"
+#include "el_schedule.cuh"
+
+/* Each step table's place among the GPU's steps. Feeding ends with the head and its Quantize. */
+enum {
+    EL_FEEDING = 0,
+    EL_HEAD_STEP = EL_BODY_STEPS + 1u,
+    EL_SCORING = EL_HEAD_STEP + 1u,
+    EL_GPU_STEPS = EL_SCORING + EL_BODY_STEPS
+};
+
+/* What goes to the GPU before each pass, in one copy. That also clears its counters. */
 struct el_call {
+    el_progress progress;
     el_pass pass;
     edgellm_packed packed;
     uint32_t tokens[EL_MOST_ROWS];
+    el_schedule schedule;
 };
-
-enum { EL_FEEDING, EL_SCORING };
 
 /* All that the GPU holds beside the weights, the arenas and the logits. */
 struct el_control {
@@ -21,7 +32,7 @@ struct el_control {
     uint32_t lengths[EL_SCORE_ROWS + 1u];
     el_logit_stats stats;
     el_stored_order orders[EL_FORMAT_COUNT];
-    el_gpu_step steps[2][EL_BODY_STEPS + 1u];
+    el_gpu_step steps[EL_GPU_STEPS];
 };
 
 static_assert(sizeof(el_control) <= EL_GPU_CONTROL_BYTES, "The plan has no room for the tables.");
@@ -30,9 +41,10 @@ struct el_engine : el_gpu {
     uint8_t *host_arenas[EL_ARENA_COUNT];
     uint8_t *memory; /* the one allocation */
     cudaStream_t stream;
-    cudaGraphExec_t token_graph;
-    el_head_params head;
-    bool has_logits;
+    uint32_t most_blocks; /* of el_stages_kernel, that the GPU runs at once */
+    el_gemm_kind gemm;
+    int32_t *last_logits;     /* null until the head has run */
+    const uint8_t *logits_of; /* their hidden row, until anything may have changed it */
     el_control mirror; /* the host's copy, whose pointers are the GPU's */
 
     template <class T> T *at(size_t offset) const { return (T *)(memory + offset); }
@@ -79,64 +91,57 @@ static el_engine *el_enter(el_gpu *gpu)
     return static_cast<el_engine *>(gpu);
 }
 
-static void el_launch_matmul(el_engine *e, const el_recipe &recipe, const el_matrix &matrix,
-    int32_t *out)
+static void el_launch_gemm(el_engine *e, uint32_t step)
 {
     const el_pass *pass = &e->mirror.call.pass;
-    const el_planes &planes = el_matrices[recipe.matrix];
-    int32_t *x = el_row(pass, &matrix.x, pass->first_row);
-    const el_operands operands = {e->at<int4>(planes.at), e->at<signed char>(planes.sub_scales()),
-        e->at<short>(planes.row_scales()), (int4 *)(x + matrix.x.start), x + EL_HEADER, out,
-        (int)(pass->end_row - pass->first_row)};
-    recipe.launch(operands, e->stream);
+    const el_gpu_matmul &m = e->mirror.steps[step].matmul;
+    if (e->gemm == EL_TVM_GEMM) {
+        int32_t *x = m.x(e->memory, pass->first_row);
+        const el_operands operands = {e->at<int4>(m.planes.at), e->at<int>(m.planes.fifths()),
+            e->at<signed char>(m.planes.sub_scales()), e->at<short>(m.planes.row_scales()),
+            (int4 *)(x + m.x_start), x + EL_HEADER, m.out(e->memory, pass->first_row),
+            (int)(pass->end_row - pass->first_row)};
+        el_recipes[step < EL_SCORING ? step : step - EL_SCORING].launch(operands, e->stream);
+        return;
+    }
+#define EL_TRY_FORMAT(name) \
+    if (EL_MULTIPLIES(m, name)) { \
+        el_launch_gemm_of<EL_FORMAT_##name>(m, e->memory, pass, e->stream); \
+    }
+    EL_EACH_GEMM_FORMAT(EL_TRY_FORMAT)
 }
 
-/* Small ops wait until a wide kernel needs them, so that a lone row's run in one launch. */
+/* A launch for each stage shows each in a profiler, and no block then waits for another. */
+#ifndef EL_MOST_STAGES
+#define EL_MOST_STAGES UINT32_MAX
+#endif
+
+/* Runs the GPU's steps from `first` to `end` on the mirror's pass, and does not wait. */
 static void el_launch_steps(el_engine *e, uint32_t first, uint32_t end)
 {
-    const el_pass *pass = &e->mirror.call.pass, *gpu_pass = &e->control()->call.pass;
-    const int program = pass->packed ? EL_SCORING : EL_FEEDING;
-    const el_gpu_step *gpu_steps = e->control()->steps[program];
-    const uint32_t rows = pass->end_row - pass->first_row;
-    uint64_t *ranks = e->at<uint64_t>(EL_GPU_RANKS_AT);
-    uint32_t waiting = first;
-    const auto catch_up = [&](uint32_t stop) {
-        if (waiting < stop) {
-            EL_LAUNCH(el_rows_kernel, rows, EL_ROW_THREADS, e->stream, gpu_steps + waiting,
-                stop - waiting, gpu_pass, ranks);
-        }
-        waiting = stop;
-    };
-
-    for (uint32_t i = first; i < end; i++) {
-        const el_gpu_step *step = &e->mirror.steps[program][i];
-        if (EL_IS(step, linear)) {
-            catch_up(i);
-            el_launch_matmul(e, el_recipes[i], step->linear.matrix,
-                el_row(pass, &step->linear.out.view, pass->first_row) + EL_HEADER);
-        } else if (EL_IS(step, attention)) {
-            catch_up(i);
-            EL_LAUNCH(el_attention_kernel, dim3(rows, step->attention.n_heads),
-                EL_ATTENTION_THREADS, e->stream, &gpu_steps[i].attention, gpu_pass);
-        } else if (EL_IS(step, indexer)) {
-            const uint32_t keys = pass->packed ? pass->end_row : EL_CONTEXT;
-            catch_up(i);
-            EL_LAUNCH(el_rank_kernel, dim3(rows, (keys - 1u) / EL_INDEXER_THREADS + 1u),
-                EL_INDEXER_THREADS, e->stream, &gpu_steps[i].indexer, gpu_pass, ranks);
-        } else if (EL_IS(step, delta)) {
-            catch_up(i);
-            EL_LAUNCH(el_delta_kernel, step->delta.n_heads, EL_DELTA_THREADS, e->stream,
-                &gpu_steps[i].delta, gpu_pass);
-        }
-        if (rows > 1u) {
-            catch_up(i + 1u);
-        }
-        if (rows > 1u && EL_IS(step, short_conv)) {
-            EL_LAUNCH(el_history_kernel, 1, EL_ROW_THREADS, e->stream, &gpu_steps[i].short_conv,
-                gpu_pass);
-        }
+    el_call *call = &e->mirror.call, *gpu_call = &e->control()->call;
+    call->schedule.fill(e->mirror.steps, first, end, &call->pass, e->gemm);
+    const el_stage *stages = call->schedule.stages;
+    const uint32_t count = call->schedule.count;
+    if (!e->upload(gpu_call, call, (size_t)((const char *)(stages + count) - (const char *)call))) {
+        return;
     }
-    catch_up(end);
+    el_launch launch = {
+        e->memory, &gpu_call->pass, e->control()->steps, NULL, &gpu_call->progress, 0, 0};
+    for (uint32_t i = 0, stop = 1; i < count; i = stop++) {
+        if (stages[i].work == EL_WORK_GEMM) {
+            el_launch_gemm(e, stages[i].step);
+            continue;
+        }
+        while (stop < count && stages[stop].work != EL_WORK_GEMM && stop - i < EL_MOST_STAGES) {
+            stop++;
+        }
+        launch.stages = gpu_call->schedule.stages + i;
+        launch.end = stages[stop - 1u].end;
+        const uint32_t blocks = el_least(launch.end - stages[i].first, e->most_blocks);
+        EL_LAUNCH(el_stages_kernel, blocks, EL_THREADS, e->stream, launch);
+        launch.overdrawn += blocks;
+    }
 }
 
 static void el_send_packed(el_engine *e, const edgellm_packed *packed)
@@ -153,38 +158,52 @@ static void el_send_packed(el_engine *e, const edgellm_packed *packed)
     e->upload(e->control()->lengths, lengths, n_parts * sizeof *lengths);
 }
 
+static void el_take_pass(el_engine *e, const el_pass *pass)
+{
+    el_pass *own = &e->mirror.call.pass;
+    own->memory[EL_HIDDEN] = e->device_pointer(pass->memory[EL_HIDDEN]);
+    own->packed = pass->packed ? &e->control()->call.packed : NULL;
+    own->position = pass->position;
+    own->cursor = pass->cursor;
+    own->first_row = pass->first_row;
+    own->end_row = pass->end_row;
+}
+
 static void el_gpu_run(el_gpu *gpu, const el_pass *pass, uint32_t first, uint32_t end)
 {
     el_engine *e = el_enter(gpu);
-    el_call *call = &e->mirror.call, *gpu_call = &e->control()->call;
-    const size_t token_bytes = first == 0 ? pass->end_row * sizeof(uint32_t) : 0u;
-    call->pass.memory[EL_HIDDEN] = e->device_pointer(pass->memory[EL_HIDDEN]);
-    call->pass.packed = pass->packed ? &gpu_call->packed : NULL;
-    call->pass.position = pass->position;
-    call->pass.cursor = pass->cursor;
-    call->pass.first_row = pass->first_row;
-    call->pass.end_row = pass->end_row;
-    if (token_bytes) {
-        memcpy(call->tokens, pass->tokens, token_bytes);
+    el_take_pass(e, pass);
+    if (first == EL_BODY_STEPS) { /* the head's Quantize shares the head's launch */
+        e->last_logits = e->logits_of == pass->memory[EL_HIDDEN] ? e->last_logits : NULL;
+        e->logits_of = pass->memory[EL_HIDDEN];
+        return;
+    }
+    e->last_logits = NULL;
+    if (first == 0) {
+        memcpy(e->mirror.call.tokens, pass->tokens, pass->end_row * sizeof *pass->tokens);
     }
     if (pass->packed) {
         el_send_packed(e, pass->packed);
     }
-    e->has_logits = false;
-    if (!e->upload(gpu_call, call, offsetof(el_call, tokens) + token_bytes)) {
-        return;
-    }
-    if (first == 0 && end == EL_BODY_STEPS && pass->end_row == 1u && !pass->packed) {
-        e->check(cudaGraphLaunch(e->token_graph, e->stream));
-    } else {
-        el_launch_steps(e, first, end);
-    }
+    const uint32_t table = pass->packed ? EL_SCORING : EL_FEEDING;
+    el_launch_steps(e, table + first, table + end);
     e->wait();
+}
+
+/* The head runs once for a hidden row, however often its logits are read. */
+static int32_t *el_launch_head(el_engine *e)
+{
+    if (!e->last_logits) {
+        el_launch_steps(e, EL_BODY_STEPS, EL_HEAD_STEP + 1u);
+        e->last_logits = e->at<int32_t>(EL_GPU_LOGITS_AT);
+    }
+    return e->last_logits;
 }
 
 static void el_gpu_push(el_gpu *gpu, const void *host, size_t size)
 {
     el_engine *e = el_enter(gpu);
+    e->logits_of = NULL;
     if (size && e->upload(e->device_pointer(host), host, size)) {
         e->wait();
     }
@@ -198,9 +217,13 @@ static void el_gpu_pull(el_gpu *gpu, const void *host, size_t size)
 
 static void el_gpu_pull_step(el_gpu *gpu, const el_pass *pass, uint32_t index)
 {
-    const el_engine *e = static_cast<el_engine *>(gpu);
-    const el_gpu_step *step = &e->mirror.steps[pass->packed ? EL_SCORING : EL_FEEDING][index];
+    el_engine *e = el_enter(gpu);
+    const el_gpu_step *step = &e->mirror.steps[(pass->packed ? EL_SCORING : EL_FEEDING) + index];
     const uint32_t row = pass->end_row - 1u;
+    if (index == EL_BODY_STEPS) {
+        el_launch_head(e);
+        e->wait();
+    }
     if (step->kind == el_kind_store) {
         const el_cache *cache = &step->store.cache;
         for (uint32_t head = 0; head < step->store.n_heads; head++) {
@@ -212,19 +235,6 @@ static void el_gpu_pull_step(el_gpu *gpu, const el_pass *pass, uint32_t index)
     memcpy(&out, &step->add, sizeof out);
     const uint32_t words = out.stride ? out.stride : EL_HEADER + EL_HIDDEN_SIZE;
     el_gpu_pull(gpu, el_row(pass, &out, row), words * sizeof(int32_t));
-}
-
-/* The head runs once for each of its Quantizes, however often its logits are read. */
-static int32_t *el_launch_head(el_engine *e)
-{
-    int32_t *logits = e->at<int32_t>(EL_GPU_LOGITS_AT);
-    if (!e->has_logits && !e->failure) {
-        el_launch_matmul(e, el_recipes[EL_BODY_STEPS + 1u], e->head.matrix, logits);
-        EL_LAUNCH(el_logits_kernel, (EL_VOCAB_SIZE - 1u) / EL_LOGIT_THREADS + 1u, EL_LOGIT_THREADS,
-            e->stream, e->head, &e->control()->call.pass, logits);
-        e->has_logits = true;
-    }
-    return logits;
 }
 
 static void el_gpu_logits(el_gpu *gpu, uint32_t first, uint32_t count, int32_t *logits)
@@ -241,8 +251,8 @@ static void el_gpu_logit_stats(el_gpu *gpu, el_logit_stats *stats)
     el_logit_stats *gpu_stats = &e->control()->stats;
     if (e->upload(gpu_stats, stats, sizeof *stats)) {
         int32_t *logits = el_launch_head(e);
-        EL_LAUNCH(el_logit_stats_kernel, 1, EL_STATS_THREADS, e->stream, gpu_stats,
-            e->at<const int16_t>(e->head.exp2), logits);
+        EL_LAUNCH(el_logit_stats_kernel, 1, EL_THREADS, e->stream, gpu_stats,
+            e->at<const int16_t>(e->mirror.steps[EL_HEAD_STEP].head.exp2), logits);
         e->download(stats, gpu_stats, sizeof *stats);
     }
 }

@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Indexer. One kernel ranks every key, and a block then finds each row's threshold bit by bit. */
+/* Indexer. One stage ranks every key, and a block then finds each row's threshold bit by bit. */
 #ifndef EL_INDEXER_CUH
 #define EL_INDEXER_CUH
 
 #include "el_thread_group.cuh"
 #include "runtime/el_indexer.h"
-
-#define EL_INDEXER_THREADS 64u
 
 /* A rank is a score with its sign bit flipped, so that 0 is left for a masked key. */
 static __device__ uint64_t *el_ranks_of(uint64_t *ranks, const el_pass *pass, uint32_t row)
@@ -14,11 +12,10 @@ static __device__ uint64_t *el_ranks_of(uint64_t *ranks, const el_pass *pass, ui
     return ranks + (size_t)row * (pass->packed ? EL_SCORE_ROWS : EL_CONTEXT);
 }
 
-/* The grid is [rows, keys]. A graph's grid is fixed, so it covers the whole context. */
-static __global__ void __launch_bounds__(EL_INDEXER_THREADS)
-el_rank_kernel(const el_indexer_params *p, const el_pass *pass, uint64_t *ranks)
+/* A thread for each key from `first` on. */
+static __device__ void el_gpu_rank(const el_indexer_params *p, const el_pass *pass, uint32_t row,
+    uint32_t first, uint64_t *ranks)
 {
-    const uint32_t row = pass->first_row + blockIdx.x, first = blockIdx.y * EL_INDEXER_THREADS;
     const el_place place = el_place_of(pass, row);
     const el_span span = el_span_of(&p->mask, pass, &place);
     if (first >= span.end) {

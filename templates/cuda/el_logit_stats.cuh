@@ -25,11 +25,11 @@ static __device__ int32_t el_rank_tokens(el_logit_stats *stats, const int32_t *l
     }
     for (uint32_t place = 0; place < stats->count; place++) {
         const uint64_t best = el_thread_block::reduce(own, el_most());
-        const uint32_t winner = ~(uint32_t)best, owner = winner % blockDim.x;
+        const uint32_t winner = ~(uint32_t)best, owner = winner % EL_THREADS;
         uint64_t next = 0;
         largest = el_max(largest, logits[winner]);
-        for (uint32_t token = owner + threadIdx.x * blockDim.x; token < EL_TOKEN_COUNT;
-             token += blockDim.x * blockDim.x) {
+        for (uint32_t token = owner + threadIdx.x * EL_THREADS; token < EL_TOKEN_COUNT;
+             token += EL_THREADS * EL_THREADS) {
             const uint64_t key = el_sort_key(logits[token], token);
             next = key < best ? el_most()(next, key) : next;
         }
@@ -47,7 +47,7 @@ static __device__ void el_fill_buckets(el_logit_stats *stats, const int16_t *exp
     const int32_t *logits, int32_t largest)
 {
     /* Each thread has its own counters. The spare column spreads the last loop over the banks. */
-    __shared__ uint32_t exp_scores[EL_DEPTH][EL_STATS_THREADS + 1u];
+    __shared__ uint32_t exp_scores[EL_DEPTH][EL_THREADS + 1u];
     el_lse_buckets buckets;
     buckets.factor = stats->buckets.factor;
     buckets.top = el_level_of(&buckets, largest).bucket;
@@ -64,7 +64,7 @@ static __device__ void el_fill_buckets(el_logit_stats *stats, const int16_t *exp
     __syncthreads();
     EL_SHARE(el_thread_block, depth, EL_DEPTH) {
         uint64_t sum = 0;
-        for (uint32_t thread = 0; thread < blockDim.x; thread++) {
+        for (uint32_t thread = 0; thread < EL_THREADS; thread++) {
             sum += exp_scores[depth][thread];
         }
         stats->buckets.sums[((uint32_t)buckets.top - depth) % 32u] = sum;
@@ -78,13 +78,13 @@ static __device__ void el_fill_buckets(el_logit_stats *stats, const int16_t *exp
 static __device__ void el_walk_tokens(el_logit_stats *stats, const int16_t *exp2,
     const int32_t *logits)
 {
-    __shared__ uint64_t runs[EL_STATS_THREADS];
+    __shared__ uint64_t runs[EL_THREADS];
     el_lse_buckets buckets;
     buckets.exp2 = exp2;
     buckets.factor = stats->buckets.factor;
     buckets.top = stats->buckets.top;
     const uint64_t last = el_sort_key(stats->logits[0], stats->tokens[0]);
-    const uint32_t length = (EL_TOKEN_COUNT + blockDim.x - 1u) / blockDim.x;
+    const uint32_t length = (EL_TOKEN_COUNT + EL_THREADS - 1u) / EL_THREADS;
     const uint32_t depths = stats->depths;
     const uint32_t first = threadIdx.x * length, end = el_least(first + length, EL_TOKEN_COUNT);
     const auto weight_of = [&](uint32_t token) -> uint64_t {
@@ -112,7 +112,7 @@ static __device__ void el_walk_tokens(el_logit_stats *stats, const int16_t *exp2
 }
 
 /* One block of at least EDGELLM_RECENT_TOKENS threads. It leaves the logits as it found them. */
-static __global__ void __launch_bounds__(EL_STATS_THREADS)
+static __global__ void __launch_bounds__(EL_THREADS)
 el_logit_stats_kernel(el_logit_stats *stats, const int16_t *exp2, int32_t *logits)
 {
     const uint32_t recent = stats->recent[threadIdx.x % EDGELLM_RECENT_TOKENS];

@@ -45,9 +45,11 @@ static __device__ int32_t el_gpu_norm_head(const el_norm_params *p, const el_pas
     const int16_t *rsqrt = (const int16_t *)el_constant(pass, p->rsqrt);
     const int16_t *weights = (const int16_t *)el_constant(pass, p->weights);
     const int32_t inverse = (el_lookup(rsqrt, (total << spare) >> 16) * p->root) >> 15;
-    EL_SHARE(Group, i, size) {
-        el_scale_by_weights(x + i, 1, up, inverse, weights + i, out + i);
-    }
+    el_fill<Group>(out, size, [&](uint32_t i) -> int32_t {
+        int32_t scaled;
+        el_scale_by_weights(x + i, 1, up, inverse, weights + i, &scaled);
+        return scaled;
+    });
     return (power - spare) >> 1;
 }
 

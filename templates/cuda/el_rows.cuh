@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The kernel that runs the small ops, any number of them in one launch.
+/* A step as the GPU has it, and the small ops, of which a block takes one row.
  *
- * Linear, Attention, Indexer and Delta have a wide kernel of their own, and end here like the rest.
+ * Attention, Indexer, Delta and TVM's Linear have a wide stage first, and end here like the rest.
  */
 #ifndef EL_ROWS_CUH
 #define EL_ROWS_CUH
@@ -9,15 +9,18 @@
 #include "el_attention.cuh"
 #include "el_delta.cuh"
 #include "el_elementwise.cuh"
+#include "el_gpu_matmul.cuh"
 #include "el_indexer.cuh"
 #include "el_norm.cuh"
 #include "el_quantize.cuh"
 #include "el_short_conv.cuh"
+#include "runtime/el_head.h"
 #include "runtime/el_linear.h"
 
 #define EL_EACH_KIND(apply) \
     apply(embed) apply(norm) apply(quantize) apply(linear) apply(add) apply(join) apply(gate) \
-    apply(rope) apply(store) apply(short_conv) apply(indexer) apply(attention) apply(delta)
+    apply(rope) apply(store) apply(short_conv) apply(indexer) apply(attention) apply(delta) \
+    apply(head)
 
 #define EL_NAME_KIND(kind) el_kind_##kind,
 enum el_kind { EL_EACH_KIND(EL_NAME_KIND) };
@@ -25,7 +28,8 @@ enum el_kind { EL_EACH_KIND(EL_NAME_KIND) };
 /* A step's parameters as the C library has them, with its pointers moved to the GPU or cleared. */
 struct el_gpu_step {
     el_kind kind;
-    el_planes planes; /* of an Embed or a Linear */
+    uint32_t joins;       /* with several rows, it need not wait for all of the step before */
+    el_gpu_matmul matmul; /* of a Linear or a Head. An Embed has only its planes */
     union {
 #define EL_HOLD_KIND(kind) el_##kind##_params kind;
         EL_EACH_KIND(EL_HOLD_KIND)
@@ -39,7 +43,7 @@ static __device__ void el_gpu_step_row(const el_gpu_step *step, const el_pass *p
     uint64_t *ranks)
 {
     if (EL_IS(step, embed)) {
-        el_gpu_embed(&step->embed, step->planes, pass, row);
+        el_gpu_embed(&step->embed, step->matmul.planes, pass, row);
     } else if (EL_IS(step, norm)) {
         el_gpu_norm(&step->norm, pass, row);
     } else if (EL_IS(step, quantize)) {
@@ -60,7 +64,8 @@ static __device__ void el_gpu_step_row(const el_gpu_step *step, const el_pass *p
         el_gpu_store(&step->store, pass, row);
     } else if (EL_IS(step, short_conv)) {
         el_gpu_short_conv(&step->short_conv, pass, row);
-        if (gridDim.x == 1u) { /* past its last reduction, a thread reads only its own channels */
+        /* Past its last reduction, a thread reads only its own channels. */
+        if (pass->end_row - pass->first_row == 1u) {
             el_gpu_keep_history(&step->short_conv, pass);
         }
     } else if (EL_IS(step, indexer)) {
@@ -72,15 +77,14 @@ static __device__ void el_gpu_step_row(const el_gpu_step *step, const el_pass *p
     }
 }
 
-/* A block for each row. With several rows `count` must be 1: the plan reuses a dead tensor's
- * memory, and nothing would keep one block from writing where a slower one still reads.
- * Room for two blocks keeps one within the Nano's limit of 32,768 registers. */
-static __global__ void __launch_bounds__(EL_ROW_THREADS, 2)
-el_rows_kernel(const el_gpu_step *steps, uint32_t count, const el_pass *pass, uint64_t *ranks)
+/* The matrices that stream past push a norm's weights out of the cache before every use. */
+static __device__ void el_prefetch_steps(const el_gpu_step *steps, uint32_t count,
+    const el_pass *pass)
 {
-    for (uint32_t i = 0; i < count; i++) {
-        el_gpu_step_row(steps + i, pass, pass->first_row + blockIdx.x, ranks);
-        __syncthreads();
+    for (const el_gpu_step *step = steps; step < steps + count; step++) {
+        EL_SHARE(el_thread_block, i, EL_IS(step, norm) ? step->norm.size / 32u : 0u) {
+            el_prefetch((const int16_t *)el_constant(pass, step->norm.weights) + 32u * i);
+        }
     }
 }
 

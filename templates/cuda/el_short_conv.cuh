@@ -46,9 +46,4 @@ static __device__ void el_gpu_keep_history(const el_short_conv_params *p, const 
     }
 }
 
-static __global__ void el_history_kernel(const el_short_conv_params *p, const el_pass *pass)
-{
-    el_gpu_keep_history(p, pass);
-}
-
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Starting and stopping: the one allocation, the upload, and the capture of a token's graph. */
+/* Starting and stopping: the one allocation, and the upload of the weights and the tables. */
 #ifndef EL_START_CUH
 #define EL_START_CUH
 
@@ -20,7 +20,7 @@ static void el_upload_weights(el_engine *e, const uint8_t *weights)
         for (uint32_t tile = 0; tile < matrix.tiles; tile += slice) {
             const uint32_t count = el_least(matrix.tiles - tile, slice);
             if (e->upload(staged, weights + matrix.at + tile * tile_bytes, count * tile_bytes)) {
-                EL_LAUNCH(el_rearrange, count, EL_ROW_THREADS, e->stream, matrix,
+                EL_LAUNCH(el_rearrange, count, EL_THREADS, e->stream, matrix,
                     &e->control()->orders[matrix.format], staged, tile, e->memory);
             }
         }
@@ -29,7 +29,38 @@ static void el_upload_weights(el_engine *e, const uint8_t *weights)
     e->upload(e->memory + done, weights + done, EL_WEIGHTS_SIZE - done);
 }
 
-static void el_copy_steps(el_engine *e, int program, const el_step *steps, uint32_t count)
+/* `out` is the first result of row 0. The step has its planes already. */
+static void el_describe_matmul(const el_engine *e, el_gpu_matmul *m, const el_matrix &matrix,
+    const int32_t *out, uint32_t out_stride, uint32_t rows)
+{
+    const uint32_t tiles = (rows - 1u) / m->planes.tile_rows() + 1u;
+    m->x_at = (size_t)((uint8_t *)el_row(&e->mirror.call.pass, &matrix.x, 0) - e->memory);
+    m->out_at = (size_t)((const uint8_t *)out - e->memory);
+    m->x_stride = matrix.x.stride;
+    m->x_start = matrix.x.start;
+    m->out_stride = out_stride;
+    m->blocks = m->planes.tiles / tiles;
+    m->rows = rows;
+    m->padded_rows = tiles * m->planes.tile_rows();
+    m->warp_bits = el_warp_bits(m->planes.groups);
+    m->exponent = matrix.exponent;
+}
+
+static el_gpu_step *el_copy_step(el_engine *e, uint32_t table, uint32_t index, const void *params)
+{
+    el_gpu_step *step = &e->mirror.steps[table + index];
+    step->kind = el_recipes[index].kind;
+    step->joins = el_recipes[index].joins[table == EL_SCORING];
+    step->matmul.planes = el_matrices[el_recipes[index].matrix];
+#define EL_COPY_KIND(name) \
+    if (step->kind == el_kind_##name) { \
+        step->name = *(const el_##name##_params *)params; \
+    }
+    EL_EACH_KIND(EL_COPY_KIND)
+    return step;
+}
+
+static void el_copy_steps(el_engine *e, uint32_t table, const el_step *steps, uint32_t count)
 {
     /* A cache is the first member of its Store's parameters. */
     const auto moved = [&](const el_cache *cache) -> const el_cache * {
@@ -37,24 +68,20 @@ static void el_copy_steps(el_engine *e, int program, const el_step *steps, uint3
         while (steps[store].params != cache) {
             store++;
         }
-        return &e->control()->steps[program][store].store.cache;
+        return &e->control()->steps[table + store].store.cache;
     };
     for (uint32_t i = 0; i < count; i++) {
-        el_gpu_step *step = &e->mirror.steps[program][i];
-        step->kind = el_recipes[i].kind;
-        step->planes = el_matrices[el_recipes[i].matrix];
-#define EL_COPY_KIND(name) \
-    if (step->kind == el_kind_##name) { \
-        step->name = *(const el_##name##_params *)steps[i].params; \
-    }
-        EL_EACH_KIND(EL_COPY_KIND)
+        el_gpu_step *step = el_copy_step(e, table, i, steps[i].params);
         if (step->kind == el_kind_attention) {
             step->attention.keys = moved(step->attention.keys);
             step->attention.values = moved(step->attention.values);
         } else if (step->kind == el_kind_indexer) {
             step->indexer.keys = moved(step->indexer.keys);
         } else if (step->kind == el_kind_linear) {
+            const el_view *out = &step->linear.out.view;
             step->linear.matrix.kernel = NULL;
+            el_describe_matmul(e, &step->matmul, step->linear.matrix,
+                el_row(&e->mirror.call.pass, out, 0) + EL_HEADER, out->stride, step->linear.rows);
         } else if (step->kind == el_kind_embed) {
             step->embed.order = NULL;
         } else if (step->kind == el_kind_quantize) {
@@ -71,34 +98,31 @@ static void el_upload_tables(el_engine *e, const el_tables *tables)
         pass->memory[EL_ARENA(i)] = e->memory + el_gpu_arenas_at[i];
     }
     pass->tokens = e->control()->call.tokens;
-    pass->end_row = 1;
-    e->head = *tables->head;
-    e->head.matrix.kernel = NULL;
+    el_gpu_step *head = el_copy_step(e, EL_FEEDING, EL_HEAD_STEP, tables->head);
+    head->head.matrix.kernel = NULL;
+    el_describe_matmul(e, &head->matmul, head->head.matrix, e->at<int32_t>(EL_GPU_LOGITS_AT), 0,
+        EL_VOCAB_SIZE);
     memcpy(e->mirror.orders, el_stored_orders, sizeof el_stored_orders);
     el_copy_steps(e, EL_FEEDING, tables->steps, EL_BODY_STEPS + 1u);
     el_copy_steps(e, EL_SCORING, tables->score_steps, tables->score_steps ? EL_BODY_STEPS : 0u);
     e->upload(e->control(), &e->mirror, sizeof e->mirror);
 }
 
-/* Nothing but launches may happen between the two ends of a capture. */
-static void el_capture_token(el_engine *e)
+/* By the architecture that the kernels were compiled for, which may be older than the GPU's. */
+static bool el_choose_kernels(el_engine *e, const cudaDeviceProp &device)
 {
-    cudaGraph_t graph = NULL;
-    if (!e->check(cudaStreamBeginCapture(e->stream, cudaStreamCaptureModeThreadLocal))) {
-        return;
+    cudaFuncAttributes compiled;
+    int blocks = 0;
+    if (!e->check(cudaFuncGetAttributes(&compiled, el_stages_kernel)) ||
+        !e->check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, el_stages_kernel,
+            EL_THREADS, 0))) {
+        return false;
     }
-    el_launch_steps(e, 0, EL_BODY_STEPS);
-    e->check(cudaGetLastError());
-    if (e->check(cudaStreamEndCapture(e->stream, &graph))) {
-#if CUDART_VERSION >= 12000
-        e->check(cudaGraphInstantiate(&e->token_graph, graph, 0));
-#else
-        e->check(cudaGraphInstantiate(&e->token_graph, graph, NULL, NULL, 0));
-#endif
-    }
-    if (graph) {
-        cudaGraphDestroy(graph);
-    }
+    e->most_blocks = (uint32_t)(blocks * device.multiProcessorCount);
+    e->gemm = compiled.ptxVersion >= EL_FIRST_MMA_ARCH ? EL_TENSOR_GEMM
+              : EL_HAS_TVM_GEMM                        ? EL_TVM_GEMM
+                                                       : EL_NO_GEMM;
+    return true;
 }
 
 /* Returns null, or what could not be done. */
@@ -117,18 +141,12 @@ static const char *el_open_engine(el_engine *e, const el_context *ctx, cudaDevic
     e->check(cudaMemsetAsync(e->memory, 0, EL_GPU_BYTES, e->stream));
     el_upload_tables(e, EL_API(gpu_tables)());
     el_upload_weights(e, ctx->weights);
-    if (!e->wait()) {
-        return "the GPU cannot run this build's kernels";
-    }
-    el_capture_token(e);
-    return e->failure ? "CUDA cannot record a token as a graph" : NULL;
+    return e->wait() && el_choose_kernels(e, *device) ? NULL
+                                                      : "the GPU cannot run this build's kernels";
 }
 
 static void el_close_engine(el_engine *e)
 {
-    if (e->token_graph) {
-        cudaGraphExecDestroy(e->token_graph);
-    }
     if (e->memory) {
         cudaFree(e->memory);
     }

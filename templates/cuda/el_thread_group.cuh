@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Thread groups, which work on one vector together: a warp, or a thread block of whole warps.
+/* Thread groups, which work on one vector together: a warp, or a block of EL_THREADS.
  *
  * Every member must reach each reduction, and all of them get its result. Reductions are integer
  * sums and maxima, so their order changes nothing.
@@ -11,6 +11,7 @@
 #include "runtime/el_step.h"
 
 #define EL_WARP 32u
+#define EL_WARPS (EL_THREADS / EL_WARP) /* a power of two */
 #define EL_ALL_LANES 0xFFFFFFFFu
 
 struct el_sum {
@@ -35,7 +36,7 @@ struct el_warp {
     static __device__ uint32_t rank() { return threadIdx.x % EL_WARP; }
     static __device__ uint32_t size() { return EL_WARP; }
     static __device__ uint32_t index() { return threadIdx.x / EL_WARP; }
-    static __device__ uint32_t count() { return blockDim.x / EL_WARP; }
+    static __device__ uint32_t count() { return EL_WARPS; }
 
     template <class T, class Join> static __device__ T reduce(T value, Join join)
     {
@@ -45,13 +46,13 @@ struct el_warp {
 
 static __device__ uint64_t *el_warp_results()
 {
-    __shared__ uint64_t results[EL_WARP];
+    __shared__ uint64_t results[EL_WARPS];
     return results;
 }
 
 struct el_thread_block {
     static __device__ uint32_t rank() { return threadIdx.x; }
-    static __device__ uint32_t size() { return blockDim.x; }
+    static __device__ uint32_t size() { return EL_THREADS; }
 
     /* It is also a barrier. */
     template <class T, class Join> static __device__ T reduce(T value, Join join)
@@ -74,10 +75,32 @@ struct el_thread_block {
 /* Loops over a member's share of 0 to `count`. Neighbours take neighbouring elements. */
 #define EL_SHARE(group, i, count) for (uint32_t i = group::rank(); i < (count); i += group::size())
 
+/* out[i] = value(i) over a member's share. A compiler may not move a load past a store, so this
+ * finds several values before it stores any, and their loads are in flight together. */
+template <class Group, class Value>
+static __device__ void el_fill(int32_t *out, uint32_t count, Value value)
+{
+    constexpr uint32_t batch = 4;
+    for (uint32_t first = Group::rank(); first < count; first += batch * Group::size()) {
+        int32_t values[batch];
+#pragma unroll
+        for (uint32_t k = 0, i = first; k < batch; k++, i += Group::size()) {
+            values[k] = value(i < count ? i : first);
+        }
+#pragma unroll
+        for (uint32_t k = 0, i = first; k < batch; k++, i += Group::size()) {
+            if (i < count) {
+                out[i] = values[k];
+            }
+        }
+    }
+}
+
 /* The group's el_absmax, el_magnitude and el_extent_of. */
 template <class Group> static __device__ int32_t el_group_absmax(const int32_t *x, uint32_t count)
 {
     int32_t absmax = 0;
+#pragma unroll 4
     EL_SHARE(Group, i, count) {
         absmax = el_max(absmax, x[i] ^ (x[i] >> 31));
     }

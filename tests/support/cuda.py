@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import multiprocessing
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -35,8 +37,8 @@ class Counts(ctypes.Structure):
     _fields_ = tuple(
         (name, ctypes.c_long)
         for name in (
-            *("calls", "allocations", "open_handles", "launches", "graph_launches"),
-            *("downloaded_bytes", "failing_call", "skipped_line"),
+            *("calls", "allocations", "open_handles", "launches", "mmas"),
+            *("downloaded_bytes", "failing_call", "skipped_line", "has_lazy_memory"),
         )
     )
 
@@ -88,6 +90,29 @@ class GpuLibrary(Library):
         self._skipped = ctypes.c_char_p.in_dll(self.dll, "shim_skipped_file")
         self._skipped.value = file.encode()
         self.counts.skipped_line = line
+
+
+def lines_of(library, files, pattern):
+    """The file and number of each line of the kernels that has the pattern."""
+    return [
+        (path.name, number)
+        for path in sorted((library.export.path / "cuda").glob("el_*.cuh"))
+        for number, line in enumerate(path.read_text().splitlines(), 1)
+        if path.match(files) and re.search(pattern, line)
+    ]
+
+
+def passes_without(library, file, line, exercise):
+    """In a process of its own, since rubbish from shared memory may be used as a pointer."""
+
+    def attempt():
+        library.skip_barrier(file, line)
+        exercise(library)
+
+    child = multiprocessing.get_context("fork").Process(target=attempt)
+    child.start()
+    child.join()
+    return child.exitcode == 0
 
 
 def assert_same_steps(library, simulator, token):

@@ -1,6 +1,6 @@
-"""The GPU's matrix kernels: one definition of the matmul, which TVM schedules in two ways.
+"""The prefill kernel of a GPU without tensor cores, which TVM schedules for each shape.
 
-templates/cuda/el_weights.cuh describes the layout that they read, and el_dot.cuh has the dot
+templates/cuda/el_weights.cuh describes the layout that it reads, and el_dot.cuh has the dot
 product of one group.
 """
 
@@ -10,19 +10,16 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from edgellm.graph.formats import WeightFormat
+from edgellm.graph.formats import INT5, WeightFormat
 from edgellm.graph.numerics import round_up
 from edgellm.simulator.matrix_engine import import_tvm
 
 _VECTOR_WORDS = 4  # threads load 16 bytes at a time
-_GEMV_THREADS = 256
-_GROUPS_PER_THREAD = 4  # at least, so that a thread has several loads in flight
 _TOKENS_PER_THREAD = 4
 _STAGED_GROUPS = 6
 _TOKEN_THREADS = 8
 
 _BARRIER = "__syncthreads();"
-WARP = 32
 
 # The GEMM reads whole tiles of this many tokens, and discards the sums of those it was not given.
 TOKEN_TILE = _TOKEN_THREADS * _TOKENS_PER_THREAD
@@ -51,14 +48,14 @@ class Kernel:
     source: str
     parameters: tuple[str, ...]
     threads: tuple[int, int]
-    tiles_per_block: int  # the grid is [tiles, tokens, the matrix's blocks]
-    tokens_per_block: int
+    grid: tuple[int, int]  # x for the tiles and z for the matrix's blocks; y is for the tokens
 
 
 _MATMUL = """
 @T.prim_func(s_tir=True)
 def main(
     weights: T.Buffer((BLOCKS, TILES, GROUPS, VECTORS, TILE_ROWS), "int32x4"),
+    fifths: T.Buffer((BLOCKS, TILES, GROUPS, TILE_ROWS), "int32"),
     sub_scales: T.Buffer((BLOCKS, TILES, GROUPS, TILE_ROWS), "int8"),
     row_scales: T.Buffer((BLOCKS, TILES, TILE_ROWS), "int16"),
     values: T.Buffer((TOKENS, X_VECTORS), "int32x4"),
@@ -86,39 +83,10 @@ _VALUES = "values[t, (b * GROUPS + g) * 2], values[t, (b * GROUPS + g) * 2 + 1]"
 
 
 @cache
-def gemv(shape: Shape, arch: str) -> Kernel:
-    """For one token. A block of threads takes a tile: x is the row, and y a slice of the groups."""
-    name = _name("gemv", shape)
-    wanted = min(_GEMV_THREADS // shape.tile_rows, -(-shape.groups // _GROUPS_PER_THREAD))
-    # Whole warps, but no slice without a group: TVM would leave its partial sum unwritten.
-    slices = min(round_up(wanted, WARP // shape.tile_rows), shape.groups)
-    threads = shape.tile_rows, slices
-    schedule = _schedule(name, shape, 1)
-    total = schedule.get_sblock("sum")
-    _, lane = schedule.split(schedule.get_loops(total)[-1], [None, slices])
-    partial = schedule.rfactor(lane, 0)
-    block, _, tile, row, group, lane = schedule.get_loops(partial)
-    schedule.reorder(tile, lane, row, group)
-    own = schedule.cache_write(partial, 0, "local")
-    schedule.set_scope(own, 0, "shared")
-    schedule.reverse_compute_at(own, row, preserve_unit_loops=True)
-    schedule.reverse_compute_at(total, tile, preserve_unit_loops=True)
-    schedule.reverse_compute_at(schedule.get_sblock("scale"), tile, preserve_unit_loops=True)
-    schedule.bind(block, "blockIdx.z")
-    schedule.bind(tile, "blockIdx.x")
-    schedule.bind(lane, "threadIdx.y")
-    schedule.bind(row, "threadIdx.x")
-    for last in (total, schedule.get_sblock("scale")):
-        _spread(schedule, schedule.get_loops(last)[-1], threads)
-    schedule.decompose_reduction(partial, group)
-    return _emit(schedule, name, arch, threads, 1, 1)
-
-
-@cache
 def gemm(shape: Shape, most_tokens: int, arch: str) -> Kernel:
-    """For many tokens. A block of threads stages a few groups of both operands in shared memory,
-    and each thread keeps the sums of some rows and tokens in registers."""
-    name = _name("gemm", shape)
+    """A block of threads stages a few groups of both operands in shared memory, and each thread
+    keeps the sums of some rows and tokens in registers."""
+    name = _name(shape)
     # Without dp4a the bytes of each operand are spread over four times as many registers.
     tiles_per_thread = _divisor(shape.tiles, 4 if has_dp4a(arch) else 2)
     threads = shape.tile_rows, _TOKEN_THREADS
@@ -143,7 +111,7 @@ def gemm(shape: Shape, most_tokens: int, arch: str) -> Kernel:
     schedule.unroll(token)
     schedule.unroll(tile)
     schedule.decompose_reduction(total, stage)
-    kernel = _emit(schedule, name, arch, threads, tiles_per_thread, TOKEN_TILE)
+    kernel = _emit(schedule, name, arch, threads, (shape.tiles // tiles_per_thread, shape.blocks))
     return replace(kernel, source=_fence_stages(kernel.source)) if stages > 1 else kernel
 
 
@@ -161,6 +129,11 @@ def _fence_stages(source: str) -> str:
 
 def has_dp4a(arch: str) -> bool:
     return int(arch.removeprefix("sm_")) >= 61
+
+
+def has_tensor_cores(arch: str) -> bool:
+    """Those with the int8 instruction of el_instructions.cuh."""
+    return int(arch.removeprefix("sm_")) >= 80
 
 
 def _divisor(count: int, most: int) -> int:
@@ -181,13 +154,14 @@ def _vectors(format: WeightFormat) -> int:
 def _term(format: WeightFormat) -> str:
     """What a group adds to a sum, through the format's function in el_dot.cuh."""
     weights = ", ".join(f"weights[b, i, g, {vector}, r]" for vector in range(_vectors(format)))
+    weights += ", fifths[b, i, g, r]" * (format is INT5)
     dot = f'T.call_pure_extern("int32", "el_dot_{format.name}", {weights}, {_VALUES})'
     return dot + ' * T.Cast("int32", sub_scales[b, i, g, r])' * format.has_sub_scales
 
 
-def _name(kind: str, shape: Shape) -> str:
+def _name(shape: Shape) -> str:
     size = f"{shape.blocks}x{shape.rows}x{shape.groups}"
-    return f"el_{kind}_{shape.format.name}_{size}_{shape.x_stride}_{shape.out_stride}"
+    return f"el_gemm_{shape.format.name}_{size}_{shape.x_stride}_{shape.out_stride}"
 
 
 def _schedule(name: str, shape: Shape, tokens: int) -> Any:
@@ -211,7 +185,7 @@ def _schedule(name: str, shape: Shape, tokens: int) -> Any:
 
 
 def _emit(
-    schedule: Any, name: str, arch: str, threads: tuple[int, int], tiles: int, tokens: int
+    schedule: Any, name: str, arch: str, threads: tuple[int, int], grid: tuple[int, int]
 ) -> Kernel:
     tvm = import_tvm()
     target = tvm.target.Target({"kind": "cuda", "arch": arch}, host="c")
@@ -223,4 +197,4 @@ def _emit(
     source = source.replace("alignas(64) ", "")
     signature = source[source.index(name) : source.index("{")]
     parameters = tuple(re.findall(r"(\w+?)(?:_ptr)?[,)]", signature))
-    return Kernel(name, source, parameters, threads, tiles, tokens)
+    return Kernel(name, source, parameters, threads, grid)

@@ -13,17 +13,42 @@
 #if MODEL_HAS_GPU
 
 /* The Makefile defines SERVED_WITH_CUDA where it finds nvcc. */
+#ifdef SERVED_WITH_CUDA
+
+/* A GPU that starts may still be wrong, through a fault of a kernel, the compiler or the driver. */
+static int keeps_gpu(MODEL(context) *model, char *report)
+{
+    if (MODEL(check_gpu)(model) == EDGELLM_OK) {
+        return 1;
+    }
+    const char *failure = MODEL(gpu_failure)(model);
+    if (failure) {
+        snprintf(report, REPORT_BYTES, "the GPU failed its first check (%s)", failure);
+    } else {
+        snprintf(report, REPORT_BYTES, "the GPU's results differ from the golden checksums (%s)",
+            MODEL(check_weights)(model) ? "the weights are damaged" : "the weights are intact");
+    }
+    MODEL(stop_gpu)(model);
+    return 0;
+}
+
 static int start_gpu(char *report)
 {
-#ifdef SERVED_WITH_CUDA
     page_cache_make_room(MODEL_CONSTANT(GPU_BYTES));
     snprintf(report, REPORT_BYTES, "the model did not start");
-    return MODEL(start_gpu)(commands_model(), report, REPORT_BYTES) == EDGELLM_OK;
+    return MODEL(start_gpu)(commands_model(), report, REPORT_BYTES) == EDGELLM_OK &&
+           keeps_gpu(commands_model(), report);
+}
+
 #else
+
+static int start_gpu(char *report)
+{
     snprintf(report, REPORT_BYTES, "this runner was built without nvcc");
     return 0;
-#endif
 }
+
+#endif
 
 int backend_start(int required)
 {

@@ -1,8 +1,6 @@
 """The C API on a GPU, through the shim: sampling, rings, large sizes, failures and barriers."""
 
 import ctypes
-import multiprocessing
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +15,8 @@ from tests.support.cuda import (
     assert_same_logits,
     assert_same_steps,
     gpu_export,
+    lines_of,
+    passes_without,
 )
 from tests.support.models import (
     FEATURES,
@@ -29,7 +29,7 @@ from tests.support.models import (
 )
 from tests.support.native import OBSERVER, Library, words
 
-SPEC = tiny(layer(ConvSpec(taps=3), FfnSpec(width=256)), layer(attention(2, 1, 40)), vocab_size=300)
+SPEC = tiny(layer(ConvSpec(taps=3), FfnSpec(width=288)), layer(attention(2, 1, 40)), vocab_size=300)
 TOKENS = random_tokens(SPEC)
 SAMPLERS = [
     Sampler(),
@@ -76,32 +76,37 @@ def test_every_sampler_draws_the_simulators_token(library):
         assert max(assert_same_samples(library, tokens, range(5))) > 64
 
 
-def test_a_token_is_one_graph_and_its_logits_stay_on_the_gpu(library):
+def test_a_token_is_one_launch_and_its_logits_stay_on_the_gpu(library):
     library.feed(TOKENS[:3])
     counts = library.counts
-    before = counts.allocations, counts.launches, counts.graph_launches, counts.downloaded_bytes
+    before = counts.allocations, counts.launches, counts.downloaded_bytes
     library.feed(TOKENS[3:4])
-    assert (counts.allocations, counts.launches) == before[:2]
-    assert counts.graph_launches == before[2] + 1
+    assert (counts.allocations, counts.launches) == (before[0], before[1] + 1)
     library.sample(Sampler(0.8, top_k=20))
-    assert counts.downloaded_bytes - before[3] < 4 * SPEC.vocab_size
+    assert counts.launches == before[1] + 3  # the head, and the sampler
+    assert counts.downloaded_bytes - before[2] < 4 * SPEC.vocab_size
+    library.logits()
+    assert counts.launches == before[1] + 3
 
 
-def test_small_ops_between_two_wide_kernels_share_one_launch(library):
-    library.feed(TOKENS[:1])
-    before = library.counts.launches
-    assert library.score([TOKENS[:1]], "causal") == 0  # the graph's launches, one by one
-    wide = 8 + 1  # the matmuls and the attention
-    assert library.counts.launches - before == 2 * wide + 1 < len(library.export.graph.body)
+def test_eight_tokens_take_the_launches_and_the_tensor_instructions_of_two(library):
+    def cost(count):
+        before = library.counts.launches, library.counts.mmas
+        library.feed(TOKENS[:count])
+        return library.counts.launches - before[0], library.counts.mmas - before[1]
+
+    launches, mmas = cost(2)
+    assert cost(8) == (launches, mmas) and cost(16) == (launches, 2 * mmas)
+    assert launches == 2 and mmas > 0  # only the last token goes past the last cache
 
 
-def test_a_heartbeat_keeps_the_graph_and_an_observer_sees_every_step(library):
+def test_a_heartbeat_keeps_the_one_launch_and_an_observer_sees_every_step(library):
     seen = []
-    watcher, before = OBSERVER(lambda user, step: seen.append(step)), library.counts.graph_launches
+    watcher, before = OBSERVER(lambda user, step: seen.append(step)), library.counts.launches
     library.must("set_heartbeat", watcher, None)
     library.feed(TOKENS[:1])
     body = len(library.export.graph.body)
-    assert (seen, library.counts.graph_launches) == ([body - 1], before + 1)
+    assert (seen, library.counts.launches) == ([body - 1], before + 1)
     library.must("set_observer", watcher, None)
     library.feed(TOKENS[1:3])
     library.must("set_observer", None, None)
@@ -128,7 +133,7 @@ def test_a_start_that_fails_at_any_call_says_why_leaks_nothing_and_leaves_the_cp
             break
         assert (status, library.counts.open_handles, library.position) == (ERROR_GPU, 0, 2)
         reports.add(report)
-    assert len(reports) == 4 and all(report.endswith("(a planted fault)") for report in reports)
+    assert len(reports) == 3 and all(report.endswith("(a planted fault)") for report in reports)
 
 
 @pytest.mark.parametrize("call", [1, 2, 3])
@@ -140,7 +145,7 @@ def test_a_gpu_that_fails_gives_errors_until_it_is_stopped(library, function, ca
         "checksum": (words([0]),),
     }
     library.feed(TOKENS[:2])
-    library.counts.failing_call = library.counts.calls + call + 3 * (function != "feed")
+    library.counts.failing_call = library.counts.calls + call
     assert library.call(function, *arguments[function]) == ERROR_GPU
     assert library.call("reset") == library.call("feed", words([1]), 1) == ERROR_GPU
     library.must("stop_gpu")
@@ -176,28 +181,6 @@ def exercise(library):
         assert library.sample(sampler) == simulator.sample(sampler)
 
 
-def passes_without(library, file, line, exercise=exercise):
-    """In a process of its own, since rubbish from shared memory may be used as a pointer."""
-
-    def attempt():
-        library.skip_barrier(file, line)
-        exercise(library)
-
-    child = multiprocessing.get_context("fork").Process(target=attempt)
-    child.start()
-    child.join()
-    return child.exitcode == 0
-
-
-def barriers_of(library):
-    return [
-        (path.name, number)
-        for path in sorted((library.export.path / "cuda").glob("el_*.cuh"))
-        for number, line in enumerate(path.read_text().splitlines(), 1)
-        if re.search(r"__sync(threads|warp)\(", line)
-    ]
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_shim_catches_a_missing_barrier_of_the_delta_rule(tmp_path):
     spec = tiny(FEATURES["delta_rule"].layers[0])
@@ -206,23 +189,45 @@ def test_the_shim_catches_a_missing_barrier_of_the_delta_rule(tmp_path):
     def feed(library):
         assert_same_logits(library, random_tokens(spec)[:6], [5, 1])
 
-    barriers = [each for each in barriers_of(library) if each[0] == "el_delta.cuh"]
+    barriers = lines_of(library, "el_delta.cuh", "__sync")
     assert barriers and passes_without(library, "no such file", 1, feed)
     assert [barrier for barrier in barriers if passes_without(library, *barrier, feed)] == []
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_shim_catches_a_missing_barrier(library):
-    barriers = [each for each in barriers_of(library) if each[0] != "el_delta.cuh"]
-    # Of TVM's, those of the GEMV and the GEMM with eight groups, which takes two stages.
+    barriers = [each for each in lines_of(library, "*", "__sync") if each[0] != "el_delta.cuh"]
+    assert passes_without(library, "no such file", 1, exercise)
+    assert len(barriers) > 15
+    assert [barrier for barrier in barriers if passes_without(library, *barrier, exercise)] == []
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_shim_catches_a_missing_barrier_of_tvms(tmp_path):
+    spec = tiny(layer(ffn=FfnSpec(width=256)), layer())
+    library = GpuLibrary(gpu_export(random_model(spec), tmp_path, "sm_72", context=20))
+
+    def feed(library):
+        assert_same_logits(library, random_tokens(spec, 20), [20])
+
+    kernel, barriers = "", []  # of the kernel with eight groups, which takes two turns
     matmuls = (library.export.path / "cuda" / "matmul.cuh").read_text()
-    kernel = ""
     for number, line in enumerate(matmuls.splitlines(), 1):
         kernel = line if line.startswith("static") else kernel
         barriers += [("matmul.cuh", number)] * ("x8_" in kernel and "__syncthreads" in line)
-    assert passes_without(library, "no such file", 1)
-    assert len(barriers) > 12
-    assert [barrier for barrier in barriers if passes_without(library, *barrier)] == []
+    assert len(barriers) == 2 and passes_without(library, "no such file", 1, feed)
+    assert [barrier for barrier in barriers if passes_without(library, *barrier, feed)] == []
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_blocks_see_each_others_results_through_stale_caches_and_need_each_fence(library):
+    def feed(library):
+        library.counts.has_lazy_memory = 1
+        assert_same_logits(library, TOKENS[:36], [1, 5, 1, 28, 1])
+
+    guards = lines_of(library, "el_stages.cuh", r"__threadfence\(|el_poll\(")
+    assert len(guards) == 3 and passes_without(library, "no such file", 1, feed)
+    assert [guard for guard in guards if passes_without(library, *guard, feed)] == []
 
 
 def test_an_endless_ring_with_pinned_tokens_wraps_as_the_simulators(tmp_path):
@@ -253,7 +258,7 @@ def test_the_largest_blocks_of_threads_and_a_sliced_upload_give_the_same_bits(
     spec = tiny(layer(attention(1, 1, 300), FfnSpec(width=4400)), vocab_size=66_000, dim=32)
     library = GpuLibrary(gpu_export(random_model(spec), tmp_path, context=2048, chunk=4))
     source = (library.export.path / "cuda" / "model_gpu.cu").read_text()
-    for define in ("ROW_THREADS 512", "STATS_THREADS 256", "ATTENTION_WARPS 8"):
+    for define in ("EL_THREADS 256", "ATTENTION_WARPS 8"):
         assert define in source
     tokens, simulator = [65_999, 7, 40_000, 3], library.export.simulator()
     assert_same_logits(library, tokens, [3, 1])

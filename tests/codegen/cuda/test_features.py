@@ -14,10 +14,13 @@ from tests.support.cuda import (
 from tests.support.models import CONTEXT, FEATURES, layer, random_model, random_tokens, tiny
 
 # The cases take turns, since each variant is another compilation.
+MIXED = ("*.down", "int8"), ("*.up", "int5"), ("embed.*", "int5")
 VARIANTS = (
-    {"kv": "int8", "chunk": 35},
-    {"kv": "int16", "weights": "int8", "types": (("*.up", "int4"),), "chunk": 7},
-    {"kv": "int8", "types": (("*.down", "int8"),), "arch": "sm_53", "portable": True, "chunk": 7},
+    {"kv": "int8", "types": (("*.v", "int5"),), "chunk": 35},
+    {"kv": "int16", "weights": "int8", "types": (("*.up", "int4"),), "chunk": 13},
+    {"kv": "int8", "types": MIXED, "arch": "sm_53", "portable": True, "chunk": 7},
+    {"kv": "int8", "types": MIXED, "portable": True, "chunk": 16},
+    {"kv": "int16", "types": MIXED, "arch": "sm_72", "chunk": 11},
 )
 
 
@@ -43,5 +46,5 @@ def test_tracing_decoding_prefill_and_scoring_equal_the_simulators(case, tmp_pat
 
 def test_prefill_is_right_when_each_stage_of_a_matmul_holds_one_group_of_one_tile(tmp_path):
     spec = tiny(layer(ffn=FfnSpec(width=7 * 32)), layer(), dim=16)
-    library = GpuLibrary(gpu_export(random_model(spec), tmp_path, context=16))
-    assert_same_logits(library, random_tokens(spec, 16), [16])
+    library = GpuLibrary(gpu_export(random_model(spec), tmp_path, "sm_72", context=20))
+    assert_same_logits(library, random_tokens(spec, 20), [20])

@@ -37,7 +37,7 @@ EVERY_OP = tiny(
 @pytest.mark.parametrize("module", JETSONS)
 def test_nvcc_compiles_each_jetsons_source_without_a_warning(module, tmp_path):
     """An architecture that this nvcc has dropped is compiled for the oldest that it has."""
-    settings = {"types": (("*.down", "int8"),), "score_rows": 40}
+    settings = {"types": (("*.down", "int8"), ("*.up", "int5")), "score_rows": 40}
     export = quick_export(random_model(EVERY_OP), tmp_path / "out", f"jetson-{module}", **settings)
     assert export.manifest["cuda_arch"] == JETSONS[module]
     known = subprocess.check_output([tool("nvcc"), "--list-gpu-code"], text=True).split()
@@ -49,6 +49,7 @@ def test_nvcc_compiles_each_jetsons_source_without_a_warning(module, tmp_path):
     assert done.returncode == 0, done.stderr
     assembly = (export.path / "cuda" / "model_gpu.ptx").read_text()
     assert "dp4a.s32.s32" in assembly and re.search(r"ld\.global\.nc\.v4\.[ubs]32", assembly)
+    assert ("mma.sync.aligned.m16n8k32" in assembly) == (module in ("orin", "thor"))
     assert not re.search(r"\.f(16|32|64)\b", assembly), "floats could differ from the simulator"
     assert not re.search(r"[1-9]\d* bytes spill", done.stderr)
 
@@ -74,10 +75,10 @@ def test_only_a_board_with_a_gpu_gets_cuda_and_the_model_stays_the_same(tmp_path
     assert not [file for file in plain.manifest["files"] if re.search("cuda|gpu|offload", file)]
 
 
-def test_an_export_without_tvm_names_the_package(tmp_path, monkeypatch):
+def test_an_export_for_an_older_gpu_without_tvm_names_the_package(tmp_path, monkeypatch):
     monkeypatch.setattr(cuda, "find_spec", lambda name: None)
     with pytest.raises(ToolError, match="apache-tvm"):
-        gpu_export(random_model(tiny(layer())), tmp_path)
+        gpu_export(random_model(tiny(layer())), tmp_path, "sm_72")
 
 
 @pytest.mark.parametrize("arch", ["87", "sm_35", "sm_87; make", ""])

@@ -99,10 +99,22 @@ def test_without_a_gpu_the_runner_falls_back_and_says_so(deployed, export, monke
     assert code == 4 and f"--require-gpu is set, but {reason}" in log
 
 
+def test_a_runner_whose_tensor_cores_are_wrong_finds_that_at_its_start(
+    deployed, export, monkeypatch
+):
+    monkeypatch.setenv("SHIM_SWAPS_FRAGMENTS", "1")
+    reason = "the GPU's results differ from the golden checksums (the weights are intact)"
+    with serve(deployed[1]) as device:
+        assert (device.info.backend, device.info.backend_detail) == ("cpu", reason)
+        assert verify(export, device, 2).verified
+    code, log = log_of([*deployed[1], "--require-gpu"])
+    assert code == 4 and reason in log
+
+
 def test_a_gpu_that_fails_later_ends_the_runner_with_the_cause(deployed, monkeypatch):
     monkeypatch.setenv("SHIM_FAILING_CALL", "400")
     with serve(deployed[1]) as device, pytest.raises(ToolError, match="GPU failed"):
-        for _ in range(100):
+        for _ in range(400):
             device.checksum()
 
 
@@ -138,6 +150,7 @@ int model_start_gpu(void *model, char *report, size_t size)
     snprintf(report, size, "%ld MiB", children.ru_maxrss / 1024);
     return -1;
 }
+int model_stop_gpu(void *model) { return 0; }
 """
 
 
@@ -183,9 +196,10 @@ def test_the_script_catches_a_faulty_kernel_in_a_model_that_only_scores(
     good = gpu_export(random_model(spec), tmp_path, context=8)
     assert gpu_check.main([str(good.path)]) == 0
     assert "equals golden.json at 8 positions" in capsys.readouterr().out
-    bad = copy_of(good, tmp_path / "bad", "cuda/el_dot.cuh", lambda c: c.replace(b">> 4", b">> 3"))
+    right, wrong = b"dots.y * even_scale", b"dots.z * even_scale"  # two of the mma's results
+    bad = copy_of(good, tmp_path / "bad", "cuda/el_fragment.cuh", lambda c: c.replace(right, wrong))
     assert gpu_check.main([str(bad.path)]) == 6
-    assert "differs from golden.json at position 0" in capsys.readouterr().out
+    assert "differs from golden.json at position" in capsys.readouterr().out
 
 
 def test_the_script_says_when_there_is_no_gpu(nvcc, monkeypatch, capsys):

@@ -11,7 +11,8 @@
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
-/* Blocks run one at a time, and the whole section is spoilt before each. */
+/* Each block has its own copy of the whole section, which starts as rubbish. GCC ignores a section
+ * inside a template, so nothing may be declared shared there. */
 #define __shared__ static __attribute__((section("shim_shared")))
 
 struct dim3 {
@@ -24,6 +25,15 @@ struct __align__(16) int4 {
     int x, y, z, w;
 };
 
+struct __align__(8) int2 {
+    int x, y;
+};
+
+inline int2 make_int2(int x, int y)
+{
+    return int2{x, y};
+}
+
 inline int4 make_int4(int x, int y, int z, int w)
 {
     return int4{x, y, z, w};
@@ -35,14 +45,34 @@ inline int __clz(int value)
 }
 
 int __dp4a(int a, int b, int sum);
-#define __ldg(pointer) (*(pointer))
+void __trap();
+unsigned atomicAdd(unsigned *counter, unsigned value);
+
+extern ptrdiff_t shim_to_first_view; /* from the GPU's memory to how the launch found it */
+template <class T> T __ldg(const T *pointer)
+{
+    return *(const T *)((const char *)pointer + shim_to_first_view);
+}
+
+void shim_fence(const char *file, int line);
+#define __threadfence() shim_fence(__FILE__, __LINE__)
+
+/* In place of el_instructions.cuh. */
+int4 el_mma(int4 a, int2 b);
+void el_prefetch(const void *memory);
+uint32_t shim_poll(const uint32_t *counter, const char *file, int line);
+#define el_poll(counter) shim_poll(counter, __FILE__, __LINE__)
+void el_pause();
 
 void shim_barrier(bool whole_block, const char *file, int line);
 uint64_t shim_shuffle(unsigned mask, uint64_t value, int apart);
 #define __syncthreads() shim_barrier(true, __FILE__, __LINE__)
 #define __syncwarp() shim_barrier(false, __FILE__, __LINE__)
-#define __shfl_xor_sync(mask, value, apart) \
-    ((decltype(value))shim_shuffle(mask, (uint64_t)value, apart))
+
+template <class T> T __shfl_xor_sync(unsigned mask, T value, int apart)
+{
+    return (T)shim_shuffle(mask, (uint64_t)value, apart);
+}
 
 struct shim_work {
     virtual void run() = 0;
@@ -56,7 +86,6 @@ template <class Call> struct shim_call : shim_work {
 };
 
 typedef struct shim_stream *cudaStream_t;
-typedef struct shim_graph *cudaGraph_t, *cudaGraphExec_t;
 void shim_enqueue(dim3 grid, dim3 threads, cudaStream_t stream, shim_work *thread);
 
 /* The arguments are copied now, and the kernel runs when the host next waits. */
@@ -69,14 +98,17 @@ void shim_launch(Kernel kernel, dim3 grid, dim3 threads, cudaStream_t stream,
 }
 #define EL_LAUNCH(kernel, ...) shim_launch(kernel, __VA_ARGS__)
 
-#define CUDART_VERSION 13000
 enum cudaError_t { cudaSuccess, shimError };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
-enum { cudaStreamNonBlocking = 1, cudaStreamCaptureModeThreadLocal = 1 };
+enum { cudaStreamNonBlocking = 1 };
 
 struct cudaDeviceProp {
     char name[256];
-    int major, minor;
+    int major, minor, multiProcessorCount;
+};
+
+struct cudaFuncAttributes {
+    int ptxVersion;
 };
 
 const char *cudaGetErrorString(cudaError_t error);
@@ -91,11 +123,20 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, cudaMemcpyK
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int mode);
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph);
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t *runnable, cudaGraph_t graph, int flags);
-cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream);
-cudaError_t cudaGraphDestroy(cudaGraph_t graph);
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph);
+cudaError_t shim_describe(int *field, int value);
+
+#ifdef __CUDA_ARCH__
+template <class Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attributes, Kernel)
+{
+    return shim_describe(&attributes->ptxVersion, __CUDA_ARCH__ / 10);
+}
+#endif
+
+/* With two processors, that is one block more than the shim runs at once. */
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, Kernel, int, size_t)
+{
+    return shim_describe(blocks, 2);
+}
 
 #endif

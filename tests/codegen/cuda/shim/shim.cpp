@@ -2,9 +2,11 @@
  *
  * - Each thread is a fiber. A lane runs on until its warp must meet, and a warp until its block
  *   must. Lanes, warps and blocks go forwards or backwards by turns of a seeded coin.
- * - Threads that do not all reach the same barrier or shuffle are an error.
+ * - Three blocks run at once, in bursts of random length. If all of them wait, that is an error.
+ * - Threads that do not all reach the same barrier, shuffle or mma are an error.
  * - Shared and new memory hold rubbish. The host cannot touch the GPU's memory.
- * - Nothing runs until the host waits. Only launches may be captured. Launch limits hold.
+ * - Nothing runs until the host waits. Launch limits hold.
+ * - On request, blocks see each other's writes only through fences: see lazy_memory.h.
  */
 #undef _FORTIFY_SOURCE /* it forbids a longjmp to another stack */
 #include "cuda_runtime.h"
@@ -15,19 +17,25 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <vector>
 
+#include "lazy_memory.h"
+#include "mma.h"
+
+ptrdiff_t shim_to_first_view;
 dim3 threadIdx, blockIdx, blockDim, gridDim;
 extern __attribute__((weak)) char __start_shim_shared[], __stop_shim_shared[];
 
 /* What tests read and set. */
 extern "C" {
 struct {
-    long calls, allocations, open_handles, launches, graph_launches, downloaded_bytes;
+    long calls, allocations, open_handles, launches, mmas, downloaded_bytes;
     long failing_call; /* this call of the API fails, and so does every later one; 0 is none */
-    long skipped_line; /* a barrier on this line of shim_skipped_file does nothing */
+    long skipped_line; /* a barrier, fence or poll on this line of shim_skipped_file does nothing */
+    long has_lazy_memory;
 } shim_counts;
 const char *shim_skipped_file;
 bool shim_left_error; /* a failed call of the application's own, which harms nothing else */
@@ -35,10 +43,11 @@ bool shim_left_error; /* a failed call of the application's own, which harms not
 
 namespace {
 
-const unsigned WARP = 32, MOST_THREADS = 1024;
+const unsigned WARP = 32, MOST_THREADS = 1024, RESIDENT_BLOCKS = 3;
+const int MMA_LINE = -1000;
 const size_t STACK_BYTES = 64 << 10, PAGE = 64 << 10;
 
-enum fiber_state { AT_WARP, AT_BLOCK, DONE };
+enum fiber_state { READY, POLLING, AT_WARP, AT_BLOCK, DONE };
 
 struct fiber {
     jmp_buf home, paused;
@@ -47,7 +56,17 @@ struct fiber {
     int line;
     unsigned shuffles;
     uint64_t offered[2]; /* by turns, since a lane may offer again before all have read */
+    mma_fragments mma;
     dim3 index;
+};
+
+struct block {
+    fiber fibers[MOST_THREADS];
+    dim3 index;
+    std::vector<char> shared;
+    lazy_memory::view view;
+    bool is_running;
+    long stuck_at; /* the count of atomics when it last polled in vain */
 };
 
 struct entry {
@@ -55,7 +74,10 @@ struct entry {
     dim3 grid, threads; /* a grid of 0 is a copy, which runs once */
 };
 
-fiber fibers[MOST_THREADS], *current;
+block blocks[RESIDENT_BLOCKS], *present;
+fiber *current;
+long atomics;
+std::unique_ptr<lazy_memory> lazy;
 jmp_buf scheduler;
 shim_work *running;
 const char *error; /* it stays, like a real fault, until the last handle is closed */
@@ -67,11 +89,21 @@ cudaError_t fail(const char *message)
     return shimError;
 }
 
-bool coin()
+unsigned die(unsigned sides)
 {
     static uint32_t state = 1;
     state = state * 1664525u + 1013904223u;
-    return state >> 31;
+    return (state >> 16) * sides >> 16;
+}
+
+bool coin()
+{
+    return die(2);
+}
+
+bool is_skipped(const char *file, int line)
+{
+    return line == shim_counts.skipped_line && strstr(file, shim_skipped_file);
 }
 
 void pause_at(fiber_state state, int line)
@@ -121,16 +153,35 @@ bool together(const fiber *first, unsigned count)
     return !error;
 }
 
-void run_warp(fiber *lanes, unsigned count)
+void release(fiber *first, unsigned count)
 {
-    for (bool meets = true; meets;) {
+    for (unsigned i = 0; i < count; i++) {
+        first[i].state = READY;
+    }
+}
+
+/* Returns false if a lane is left polling. */
+bool run_warp(fiber *lanes, unsigned count)
+{
+    for (;;) {
         const bool backwards = coin();
-        meets = false;
-        for (unsigned i = 0; i < count; i++) {
-            resume(&lanes[backwards ? count - 1 - i : i]);
-            meets |= current->state == AT_WARP;
+        bool meets = false, polls = false;
+        for (unsigned i = 0; i < count && !error; i++) {
+            fiber *lane = &lanes[backwards ? count - 1 - i : i];
+            if (lane->state <= POLLING) {
+                resume(lane);
+            }
+            meets |= lane->state == AT_WARP;
+            polls |= lane->state == POLLING;
         }
-        meets = meets && together(lanes, count);
+        if (polls || !meets || !together(lanes, count)) {
+            return !polls;
+        }
+        if (lanes->line == MMA_LINE) {
+            run_mma([=](unsigned lane) -> mma_fragments & { return lanes[lane].mma; });
+            shim_counts.mmas++;
+        }
+        release(lanes, count);
     }
 }
 
@@ -139,22 +190,101 @@ dim3 index_in(dim3 sizes, unsigned flat)
     return dim3(flat % sizes.x, flat / sizes.x % sizes.y, flat / sizes.x / sizes.y);
 }
 
-void run_block()
+unsigned count_of(dim3 sizes)
 {
-    const unsigned count = blockDim.x * blockDim.y * blockDim.z, warps = (count + WARP - 1) / WARP;
-    memset(__start_shim_shared, 0xA5, (size_t)(__stop_shim_shared - __start_shim_shared));
-    for (unsigned i = 0; i < count; i++) {
-        fibers[i].fresh = true;
-        fibers[i].shuffles = 0;
-        fibers[i].index = index_in(blockDim, i);
+    return sizes.x * sizes.y * sizes.z;
+}
+
+void switch_to(block *next)
+{
+    if (next == present) {
+        return;
     }
-    do {
-        const bool backwards = coin();
-        for (unsigned i = 0; i < warps && !error; i++) {
-            const unsigned first = (backwards ? warps - 1 - i : i) * WARP;
-            run_warp(fibers + first, count - first < WARP ? count - first : WARP);
+    if (present) {
+        present->shared.assign(__start_shim_shared, __stop_shim_shared);
+    }
+    std::copy(next->shared.begin(), next->shared.end(), __start_shim_shared);
+    if (lazy) {
+        lazy->switch_view(present ? &present->view : NULL, next->view);
+    }
+    present = next;
+    blockIdx = next->index;
+}
+
+void start_block(block *next, dim3 index)
+{
+    next->index = index;
+    next->shared.assign((size_t)(__stop_shim_shared - __start_shim_shared), (char)0xA5);
+    next->is_running = true;
+    next->stuck_at = -1;
+    if (lazy) {
+        next->view = lazy->first_view();
+    }
+    for (unsigned i = 0; i < count_of(blockDim); i++) {
+        next->fibers[i].fresh = true;
+        next->fibers[i].state = READY;
+        next->fibers[i].shuffles = 0;
+        next->fibers[i].index = index_in(blockDim, i);
+    }
+}
+
+/* Takes the present block to its next barrier. Returns false if it has ended, or polls. */
+bool advance_block()
+{
+    const unsigned count = count_of(blockDim), warps = (count + WARP - 1) / WARP;
+    const bool backwards = coin();
+    bool polls = false;
+    for (unsigned i = 0; i < warps && !error; i++) {
+        const unsigned first = (backwards ? warps - 1 - i : i) * WARP;
+        polls |= !run_warp(present->fibers + first, std::min(count - first, WARP));
+    }
+    if (polls) {
+        present->stuck_at = atomics;
+        return false;
+    }
+    if (together(present->fibers, count) && present->fibers->state != DONE) {
+        release(present->fibers, count);
+        return true;
+    }
+    if (lazy) {
+        lazy->end_block(present->view);
+    }
+    present->is_running = false;
+    present = NULL;
+    return false;
+}
+
+void run_grid()
+{
+    const unsigned count = count_of(gridDim);
+    const bool backwards = coin();
+    for (unsigned started = 0; !error;) {
+        std::vector<block *> able;
+        bool any_runs = false;
+        for (block &each : blocks) {
+            if (!each.is_running && started < count) {
+                start_block(&each, index_in(gridDim, backwards ? count - 1 - started : started));
+                started++;
+            }
+            any_runs |= each.is_running;
+            if (each.is_running && each.stuck_at != atomics) {
+                able.push_back(&each);
+            }
         }
-    } while (together(fibers, count) && fibers->state != DONE);
+        if (able.empty()) {
+            if (any_runs) {
+                fail("every running block waits for another");
+            }
+            break;
+        }
+        switch_to(able[die((unsigned)able.size())]);
+        for (unsigned burst = 1u << die(6); burst && advance_block(); burst--) {
+        }
+    }
+    present = NULL;
+    for (block &each : blocks) {
+        each.is_running = false;
+    }
 }
 
 void run(const entry &next)
@@ -162,15 +292,17 @@ void run(const entry &next)
     running = next.work.get();
     gridDim = next.grid;
     blockDim = next.threads;
-    const unsigned count = gridDim.x * gridDim.y * gridDim.z;
-    const bool backwards = coin();
-    if (!count) {
+    if (!count_of(gridDim)) {
         running->run();
+        return;
     }
-    for (unsigned i = 0; i < count && !error; i++) {
-        blockIdx = index_in(gridDim, backwards ? count - 1 - i : i);
-        run_block();
+    if (shim_counts.has_lazy_memory) {
+        lazy.reset(new lazy_memory(allocations.begin()->first, allocations.begin()->second));
+        shim_to_first_view = lazy->to_first_view();
     }
+    run_grid();
+    lazy.reset();
+    shim_to_first_view = 0;
 }
 
 size_t in_pages(size_t size)
@@ -203,16 +335,11 @@ bool on_gpu(const void *start, size_t size)
 
 } // namespace
 
-struct shim_graph {
+struct shim_stream {
     std::vector<entry> entries;
 };
 
-struct shim_stream : shim_graph {
-    shim_graph *capture;
-};
-
 static shim_stream default_stream;
-static bool capturing;
 
 static shim_stream *or_default(cudaStream_t stream)
 {
@@ -220,14 +347,11 @@ static shim_stream *or_default(cudaStream_t stream)
 }
 
 /* Every call that can fail begins with this. */
-static cudaError_t enter(bool may_be_captured = false)
+static cudaError_t enter()
 {
     const char *planted = getenv("SHIM_FAILING_CALL");
     if (++shim_counts.calls == (planted ? atol(planted) : shim_counts.failing_call)) {
         fail("a planted fault");
-    }
-    if (capturing && !may_be_captured) {
-        fail("operation not permitted when stream is capturing");
     }
     return error ? shimError : cudaSuccess;
 }
@@ -238,13 +362,6 @@ template <class Call> static void enqueue_copy(cudaStream_t stream, Call call)
     or_default(stream)->entries.push_back(copy);
 }
 
-template <class Handle> static cudaError_t close_handle(Handle *handle)
-{
-    delete handle;
-    shim_counts.open_handles--;
-    return cudaSuccess;
-}
-
 int __dp4a(int a, int b, int sum)
 {
     for (int shift = 0; shift < 32; shift += 8) {
@@ -253,9 +370,61 @@ int __dp4a(int a, int b, int sum)
     return sum;
 }
 
+void __trap()
+{
+    fail("a kernel trapped");
+    pause_at(DONE, 0);
+}
+
+unsigned atomicAdd(unsigned *counter, unsigned value)
+{
+    unsigned *coherent = lazy ? lazy->coherent(counter) : counter;
+    atomics++;
+    return (*coherent += value) - value;
+}
+
+uint32_t shim_poll(const uint32_t *counter, const char *file, int line)
+{
+    return is_skipped(file, line) ? UINT32_MAX : *(lazy ? lazy->coherent(counter) : counter);
+}
+
+void el_pause()
+{
+    pause_at(POLLING, 0);
+}
+
+void shim_fence(const char *file, int line)
+{
+    if (lazy && !is_skipped(file, line)) {
+        lazy->fence(present->view);
+    }
+}
+
+void el_prefetch(const void *memory)
+{
+    if (!on_gpu(memory, 1)) {
+        fail("a prefetch outside the allocation");
+    }
+}
+
+int4 el_mma(int4 a, int2 b)
+{
+    if (count_of(blockDim) % WARP) {
+        fail("an mma without a whole warp");
+    }
+    current->mma = mma_fragments{{a.x, a.y, a.z, a.w}, {b.x, b.y}, {}};
+    static const bool swaps = getenv("SHIM_SWAPS_FRAGMENTS"); /* a planted fault */
+    if (swaps) {
+        std::swap(current->mma.a[1], current->mma.a[2]);
+    }
+    pause_at(AT_WARP, MMA_LINE);
+    const int *d = current->mma.d;
+    return make_int4(d[0], d[1], d[2], d[3]);
+}
+
 void shim_barrier(bool whole_block, const char *file, int line)
 {
-    if (line != shim_counts.skipped_line || !strstr(file, shim_skipped_file)) {
+    if (!is_skipped(file, line)) {
         pause_at(whole_block ? AT_BLOCK : AT_WARP, line);
     }
 }
@@ -263,12 +432,12 @@ void shim_barrier(bool whole_block, const char *file, int line)
 uint64_t shim_shuffle(unsigned mask, uint64_t value, int apart)
 {
     const unsigned turn = current->shuffles++ % 2;
-    if (mask != ~0u || blockDim.x * blockDim.y * blockDim.z % WARP || (unsigned)apart >= WARP) {
+    if (mask != ~0u || count_of(blockDim) % WARP || (unsigned)apart >= WARP) {
         fail("a shuffle without a whole warp");
     }
     current->offered[turn] = value;
     pause_at(AT_WARP, -apart);
-    return fibers[(current - fibers) ^ apart].offered[turn];
+    return present->fibers[(current - present->fibers) ^ apart].offered[turn];
 }
 
 void shim_enqueue(dim3 grid, dim3 threads, cudaStream_t stream, shim_work *thread)
@@ -279,9 +448,8 @@ void shim_enqueue(dim3 grid, dim3 threads, cudaStream_t stream, shim_work *threa
         grid.y - 1 >= 65535 || grid.z - 1 >= 65535) {
         fail("invalid configuration argument");
     }
-    shim_stream *queue = or_default(stream);
-    if (!enter(queue->capture)) {
-        (queue->capture ? queue->capture : queue)->entries.push_back(launch);
+    if (!enter()) {
+        or_default(stream)->entries.push_back(launch);
         shim_counts.launches++;
     }
 }
@@ -307,7 +475,13 @@ cudaError_t cudaGetDevice(int *index)
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *device, int)
 {
-    *device = cudaDeviceProp{"CPU shim", 8, 7};
+    *device = cudaDeviceProp{"CPU shim", 8, 7, 2};
+    return enter();
+}
+
+cudaError_t shim_describe(int *field, int value)
+{
+    *field = value;
     return enter();
 }
 
@@ -371,7 +545,9 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned)
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream)
 {
-    return close_handle(stream);
+    delete stream;
+    shim_counts.open_handles--;
+    return cudaSuccess;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream)
@@ -385,51 +561,4 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
     protect(PROT_NONE);
     entries.clear();
     return error ? shimError : cudaSuccess;
-}
-
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int)
-{
-    if (enter() || !stream) {
-        return fail("the default stream cannot be captured");
-    }
-    stream->capture = new shim_graph();
-    shim_counts.open_handles++;
-    capturing = true;
-    return cudaSuccess;
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph)
-{
-    *graph = stream->capture;
-    stream->capture = NULL;
-    capturing = false;
-    return enter();
-}
-
-cudaError_t cudaGraphInstantiate(cudaGraphExec_t *runnable, cudaGraph_t graph, int)
-{
-    if (enter()) {
-        return shimError;
-    }
-    *runnable = new shim_graph(*graph);
-    shim_counts.open_handles++;
-    return cudaSuccess;
-}
-
-cudaError_t cudaGraphLaunch(cudaGraphExec_t graph, cudaStream_t stream)
-{
-    std::vector<entry> &entries = or_default(stream)->entries;
-    entries.insert(entries.end(), graph->entries.begin(), graph->entries.end());
-    shim_counts.graph_launches++;
-    return enter();
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph)
-{
-    return close_handle(graph);
-}
-
-cudaError_t cudaGraphExecDestroy(cudaGraphExec_t graph)
-{
-    return close_handle(graph);
 }
