@@ -22,6 +22,7 @@ cmake cmake
 chromium chromium
 qemu-system-arm qemu-system-arm
 qemu-aarch64 qemu-user
+llvm-mca llvm
 aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 ssh openssh-client
 ${CI:+/usr/sbin/sshd openssh-server}

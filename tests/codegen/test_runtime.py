@@ -26,6 +26,6 @@ def clashes(files):
 def test_any_mix_of_ops_and_add_ons_can_share_one_translation_unit(kernels, addon):
     folders = ("ops", "engine", "text", "steering", "speculation", addon)
     roots = [f"{folder}/{path.name}" for folder in folders for path in (RUNTIME / folder).iterdir()]
-    files = runtime_files([*roots, "el_int4.h", "el_int8.h"], kernels)
+    files = runtime_files([*roots, "el_int4.h", "el_int5.h", "el_int8.h"], kernels)
     assert not clashes(files)
     assert clashes(files | {"planted.h": "static void el_max(void)"}).keys() == {"el_max"}

@@ -202,7 +202,8 @@ def test_an_arm_runner_says_what_the_processor_lacks(kernels, lesser):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds for this machine")
 @pytest.mark.parametrize(
-    ("kernels", "lesser", "toolchain"), [("avx2", "qemu64", "zig"), ("avx512", "Haswell", "gcc")]
+    ("kernels", "lesser", "toolchain"),
+    [("avx2", "qemu64", "zig"), ("avxvnni", "Haswell", "zig"), ("avx512vnni", "Haswell", "gcc")],
 )
 def test_an_x86_runner_says_what_the_processor_lacks(kernels, lesser, toolchain):
     command = runner(exported(host_with(kernels)), toolchain=toolchain)

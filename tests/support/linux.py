@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -17,12 +18,17 @@ from edgellm.targets.kernels.linux import host_features, usable_sets
 from tests.support import needs
 
 ARM_BOARDS = {"neon": "sim-a53", "dotprod": "sim-a76", "i8mm": "jetson-thor"}
-X86_SETS = ("avx2", "avx512")
+X86_SETS = ("avx2", "avxvnni", "avx512", "avx512vnni")
+_X86_MODEL = Path(__file__).with_name("x86_model.h")
 
 
 def host_with(kernels):
     host = load_board("host")
     return replace(host, cpu=replace(host.cpu, kernels=kernels))
+
+
+def runs_here(kernels):
+    return kernels in [usable.name for usable in usable_sets(host_features())]
 
 
 def board_with(kernels):
@@ -31,13 +37,22 @@ def board_with(kernels):
         needs.tool("aarch64-linux-gnu-gcc")
         return load_board(ARM_BOARDS[kernels])
     needs.tool("gcc")
-    if kernels not in [usable.name for usable in usable_sets(host_features())]:
+    if not runs_here(kernels):
         pytest.skip(f"this processor has no {kernels}")
     return host_with(kernels)
 
 
-def runner(export, *arguments, toolchain="gcc"):
-    board, image = export.board, build_firmware(export, toolchain)
+def board_or_model(kernels):
+    """A board, and GCC's flags that put x86_model.h in place of instructions that are not here."""
+    if kernels in ARM_BOARDS or runs_here(kernels):
+        return board_with(kernels), ()
+    board_with("avx2")  # which the model leaves as it is
+    flags = "-include", str(_X86_MODEL), "-I.", "-Isrc/runtime", "-Wno-psabi", "-O0"
+    return host_with(kernels), flags
+
+
+def runner(export, *arguments, toolchain="gcc", flags=()):
+    board, image = export.board, build_firmware(export, toolchain, more_flags=flags)
     program = emulator_command(board, image, "qemu") if board.emulators else [image]
     return [*program, export.path / "weights.bin", *arguments]
 

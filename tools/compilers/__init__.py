@@ -29,7 +29,9 @@ TARGETS = {
     "dotprod": ("sim-a76", "dotprod"),
     "i8mm": ("jetson-thor", "i8mm"),
     "avx2": ("host", "avx2"),
+    "avxvnni": ("host", "avxvnni"),
     "avx512": ("host", "avx512"),
+    "avx512vnni": ("host", "avx512vnni"),
 }
 
 _HERE = Path(__file__).parent

@@ -28,6 +28,7 @@ from edgellm.targets.kernels import kernels_for
 
 BOARDS = ("sim-a53", "sim-a76", "jetson-thor")
 ROWS, COLUMNS = 1536, 576
+ENCODINGS = [format.name for format in FORMATS.values()]
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,8 @@ def random_problem(
 
 
 @functools.cache
-def build(
-    board: Board, encoding: Encoding, toolchain: firmware.Toolchain, *flags: str
-) -> list[str]:
-    """The command that runs matrix.c with the board's kernel."""
+def image(board: Board, encoding: Encoding, toolchain: firmware.Toolchain, *flags: str) -> Path:
+    """matrix.c with the board's kernel."""
     kernels, header = kernels_for(board.cpu), f"el_{encoding}.h"
     files = runtime_files([header, "el_processor.h"], kernels) | firmware.platform_files(board, 0)
     files["edgellm.h"] = (resources.TEMPLATES / "export" / "edgellm.h").read_text()
@@ -83,8 +82,15 @@ def build(
     with scratch_folder() as folder:
         for name, text in files.items():
             (folder / name).write_text(text)
-        image = compile_cached(command, folder, sorted(folder.iterdir()), "matrix")
-    return counting(emulator_command(board, image, "qemu")) if board.emulators else [str(image)]
+        return compile_cached(command, folder, sorted(folder.iterdir()), "matrix")
+
+
+def build(
+    board: Board, encoding: Encoding, toolchain: firmware.Toolchain, *flags: str
+) -> list[str]:
+    """The command that runs that image."""
+    built = image(board, encoding, toolchain, *flags)
+    return counting(emulator_command(board, built, "qemu")) if board.emulators else [str(built)]
 
 
 def multiply(command: list[str], board: Board, problem: Problem) -> tuple[NDArray[np.int32], int]:
@@ -111,8 +117,8 @@ def instructions_per_mac(command: list[str], board: Board, problem: Problem) -> 
 def main() -> None:
     print(f"{ROWS} x {COLUMNS}\n\n| Kernels | Weights | Compiler | One token | Eight tokens |")
     print("|---" * 5 + "|")
-    encodings: tuple[Encoding, ...] = ("int4", "int5", "int8")
-    for name, encoding, toolchain in itertools.product(BOARDS, encodings, firmware.TOOLCHAINS):
+
+    for name, encoding, toolchain in itertools.product(BOARDS, ENCODINGS, firmware.TOOLCHAINS):
         board = load_board(name)
         command = build(board, encoding, toolchain)
         one, eight = (

@@ -10,14 +10,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from edgellm.graph.constants import Encoding
 from edgellm.graph.ops import CacheType
-from edgellm.targets.kernels.kernel_set import (
-    PORTABLE,
-    PORTABLE_INT5,
-    KernelSet,
-    MatrixKernel,
-    Role,
-)
+from edgellm.targets.kernels.kernel_set import PORTABLE, KernelSet, MatrixKernel, Role
 from edgellm.targets.kernels.layout import TileLayout
 
 
@@ -26,26 +21,30 @@ def _in_pairs(role: Role, dim: int, cache_type: CacheType) -> tuple[int, int]:
     return (2, 1) if role == "keys" else (32, 2)
 
 
+def _matrices(int4: str, int5: str, int8: str, prepared_bytes: int) -> dict[Encoding, MatrixKernel]:
+    """From the layouts. int4 and int5 share an el_nibble_tile.h, and what it prepares."""
+    return {
+        "int4": MatrixKernel(TileLayout(int4), prepared_bytes),
+        "int5": MatrixKernel(TileLayout(int5), prepared_bytes),
+        "int8": MatrixKernel(TileLayout(int8)),
+    }
+
+
+_IN_ROW_PAIRS = "r2 r1 r3 c3 c2 r0 c1 c0 c4"
+_IN_FOURS = "c3 c2 r3 r2 r1 r0 c1 c0 c4"
+
 NEON = KernelSet(
     name="neon",
     folders=("neon", "vector", "portable"),
-    matrices={
-        "int4": MatrixKernel(TileLayout("c4 c3 c2 r3 r2 r1 r0 c1 c0"), prepared_bytes=96),
-        "int5": PORTABLE_INT5,
-        "int8": MatrixKernel(TileLayout("c4 c3 c2 r3 r2 c1 r1 r0 c0")),
-    },
+    matrices=_matrices(_IN_ROW_PAIRS, _IN_ROW_PAIRS, "c4 c3 c2 r3 r2 c1 r1 r0 c0", 96),
     cache_lanes=_in_pairs,
-    code_bytes=32768,
+    code_bytes=65536,
 )
 DOTPROD = replace(
     NEON,
     name="dotprod",
     folders=("dotprod", *NEON.folders),
-    matrices={
-        "int4": MatrixKernel(TileLayout("r3 r2 c3 c2 r1 r0 c1 c0 c4"), prepared_bytes=64),
-        "int5": PORTABLE_INT5,
-        "int8": MatrixKernel(TileLayout("r3 r2 c4 c3 c2 r1 r0 c1 c0")),
-    },
+    matrices=_matrices("r3 r2 c3 c2 r1 r0 c1 c0 c4", _IN_FOURS, "r3 r2 c4 c3 c2 r1 r0 c1 c0", 64),
 )
 I8MM = replace(DOTPROD, name="i8mm", folders=("i8mm", *DOTPROD.folders), stack_bytes=4608)
 
@@ -53,17 +52,17 @@ AVX2 = replace(
     NEON,
     name="avx2",
     folders=("avx2", "vector", "portable"),
-    matrices={
-        "int4": MatrixKernel(TileLayout("c3 c2 r3 r2 r1 r0 c1 c0 c4"), prepared_bytes=40),
-        "int5": PORTABLE_INT5,
-        "int8": MatrixKernel(TileLayout("c4 c3 c2 r3 r2 r1 r0 c1 c0")),
-    },
+    matrices=_matrices(_IN_FOURS, _IN_FOURS, "c4 c3 c2 r3 r2 r1 r0 c1 c0", 40),
 )
 AVX512 = replace(AVX2, name="avx512", folders=("avx512", *AVX2.folders))
+AVXVNNI = replace(AVX2, name="avxvnni", folders=("avxvnni", "vnni", *AVX2.folders))
+AVX512VNNI = replace(AVX2, name="avx512vnni", folders=("avx512vnni", "vnni", *AVX512.folders))
 
 # Best first, with the features that each needs, as Linux names them.
 _NEEDS = (
+    (AVX512VNNI, {"avx2", "avx512f", "avx512bw", "avx512_vnni"}),
     (AVX512, {"avx2", "avx512f", "avx512bw"}),
+    (AVXVNNI, {"avx2", "avx_vnni"}),
     (AVX2, {"avx2"}),
     (I8MM, {"asimd", "asimddp", "i8mm"}),
     (DOTPROD, {"asimd", "asimddp"}),

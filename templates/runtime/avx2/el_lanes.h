@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Vectors of AVX2, for el_vector.h.
- *
- * Instructions are named in assembly because immintrin.h takes as long to compile as a whole model.
- * Each has its operands as {AT&T|Intel}, because -masm=intel reverses their order.
- */
+/* Vectors of AVX2, for el_vector.h. */
 #ifndef EL_LANES_H
 #define EL_LANES_H
 
@@ -11,12 +7,13 @@
 #error "These kernels need x86-64, and GCC or clang. Export the model again, or with --portable."
 #endif
 
-#include "el_inline.h"
+#include "el_instruction.h"
 #include "el_step.h"
 #include "el_target.h"
 
 /* Functions from here to el_processor.h may use the instructions, whatever the compiler's flags. */
 #define EL_WITH_VECTORS __attribute__((target(EL_TARGET)))
+#define EL_WITH_DOTS
 #define EL_PRAGMA_TEXT(words) _Pragma(#words)
 #define EL_PRAGMA(words) EL_PRAGMA_TEXT(words)
 #if defined(__clang__)
@@ -33,33 +30,17 @@ typedef uint32_t el_words __attribute__((vector_size(32)));
 typedef int16_t el_shorts __attribute__((vector_size(32)));
 typedef int32_t el_half __attribute__((vector_size(16)));
 
-/* Defines a function that is one instruction. */
-#define EL_X86_BINARY(name, type, instruction, registers) \
-    EL_INLINE type name(type a, type b) \
-    { \
-        type result; \
-        __asm__(instruction " {%2, %1, %0|%0, %1, %2}" \
-            : "=" registers(result) : registers(a), registers(b)); \
-        return result; \
-    }
-#define EL_X86_UNARY(name, type, instruction, from) \
-    EL_INLINE type name(from a) \
-    { \
-        type result; \
-        __asm__(instruction : "=x"(result) : "x"(a)); \
-        return result; \
-    }
-
-EL_X86_BINARY(el_vmax, el_ints, "vpmaxsd", "x")
-EL_X86_BINARY(el_vmin, el_ints, "vpminsd", "x")
-EL_X86_BINARY(el_vpaddd, el_ints, "vpaddd", "x")
-EL_X86_BINARY(el_vpaddw, el_ints, "vpaddw", "x")
-EL_X86_BINARY(el_vpmaddwd, el_ints, "vpmaddwd", "x")
-EL_X86_BINARY(el_vpmaddubsw, el_ints, "vpmaddubsw", "x")
-EL_X86_BINARY(el_vpsignb, el_ints, "vpsignb", "x")
-EL_X86_BINARY(el_vpackssdw, el_ints, "vpackssdw", "x")
-EL_X86_BINARY(el_vpacksswb, el_ints, "vpacksswb", "x")
-EL_X86_BINARY(el_vpermd, el_ints, "vpermd", "x")
+EL_X86_BINARY(el_vmax, el_ints, "vpmaxsd")
+EL_X86_BINARY(el_vmin, el_ints, "vpminsd")
+EL_X86_BINARY(el_vpaddd, el_ints, "vpaddd")
+EL_X86_BINARY(el_vpaddw, el_ints, "vpaddw")
+EL_X86_BINARY(el_vpmaddwd, el_ints, "vpmaddwd")
+EL_X86_BINARY(el_vpmaddubsw, el_ints, "vpmaddubsw")
+EL_X86_BINARY(el_vpsignb, el_ints, "vpsignb")
+EL_X86_BINARY(el_vpackssdw, el_ints, "vpackssdw")
+EL_X86_BINARY(el_vpacksswb, el_ints, "vpacksswb")
+EL_X86_BINARY(el_vpermd, el_ints, "vpermd")
+EL_X86_UNARY(el_vpabsb, el_ints, "vpabsb {%1, %0|%0, %1}", el_ints)
 EL_X86_UNARY(el_vpmovsxwd, el_ints, "vpmovsxwd {%1, %0|%0, %1}", el_half)
 EL_X86_UNARY(el_vpmovsxbw, el_shorts, "vpmovsxbw {%1, %0|%0, %1}", el_half)
 EL_X86_UNARY(el_vswap_pairs, el_ints, "vpshufd {$0xB1, %1, %0|%0, %1, 0xB1}", el_ints)
@@ -133,6 +114,15 @@ EL_INLINE void el_vstore_group(int8_t *out, const el_ints *v)
     const el_ints packed =
         el_vpermd(order, el_vpacksswb(el_vpackssdw(v[0], v[1]), el_vpackssdw(v[2], v[3])));
     __builtin_memcpy(out, &packed, sizeof packed);
+}
+
+/* The address need not be a valid one. */
+EL_INLINE void el_prefetch(uintptr_t at, size_t bytes)
+{
+    EL_UNROLL
+    for (size_t line = 0; line < bytes; line += 64u) {
+        __builtin_prefetch((const void *)(at + line));
+    }
 }
 
 /* a * b, where both fit signed 16 bits. */

@@ -3,8 +3,8 @@
 #ifndef EL_LINES_H
 #define EL_LINES_H
 
+#include "el_dots.h"
 #include "el_line_size.h"
-#include "el_rows.h"
 
 #define EL_LINE_PARTS (EL_LINE_SUMS / EL_ROW_LANES)
 
@@ -23,7 +23,7 @@ EL_INLINE void el_sum_lines_of(int is_int16, const uint8_t *line, size_t n_lines
         EL_UNROLL
         for (uint32_t part = 0; part < EL_LINE_PARTS; part++, line += part_bytes) {
             const el_rows entries = is_int16 ? el_rows_load(line) : el_rows_widened(line);
-            sums[part] = el_rows_add32(sums[part], el_rows_dot16(entries, pair));
+            sums[part] = el_rows_mac16(sums[part], entries, pair);
         }
     }
     EL_UNROLL

@@ -1,41 +1,36 @@
 /* SPDX-License-Identifier: MIT */
-/* The vector of the long loops, int4 and attention: a 32-bit lane for each of eight sums. */
+/* The vector of the long loops, matrices and attention: a 32-bit lane for each sum. */
 #ifndef EL_ROWS_H
 #define EL_ROWS_H
 
+#include "el_row_width.h"
 #include "el_vector.h"
 
-#define EL_ROW_LANES 8u
-#define EL_BATCH 4u /* as many tokens as 16 registers allow */
+typedef int32_t el_rows __attribute__((vector_size(4u * EL_ROW_LANES)));
+typedef uint32_t el_row_words __attribute__((vector_size(4u * EL_ROW_LANES)));
 
-typedef el_ints el_rows;
+EL_ROWS_BINARY(el_rows_mul16, vpmullw)
+EL_ROWS_BINARY(el_rows_dot16, vpmaddwd)
+EL_ROWS_WIDEN(el_rows_widened, vpmovsxbw, 2u * EL_ROW_LANES)
+EL_ROWS_WIDEN(el_rows_of_bytes, vpmovsxbd, EL_ROW_LANES)
 
-#define el_rows_add16 el_vpaddw
-#define el_rows_add32 el_vpaddd
-#define el_rows_dot8 el_vpmaddubsw
-#define el_rows_dot16 el_vpmaddwd
-EL_X86_BINARY(el_rows_mul16, el_rows, "vpmullw", "x")
-
-EL_INLINE el_rows el_rows_load(const uint8_t *bytes)
+EL_INLINE el_rows el_rows_load(const void *from)
 {
     el_rows lanes;
-    __builtin_memcpy(&lanes, bytes, sizeof lanes);
+    __builtin_memcpy(&lanes, from, sizeof lanes);
     return lanes;
 }
 
-/* Signed bytes, in 16 bits each. */
-EL_INLINE el_rows el_rows_widened(const uint8_t *bytes)
+EL_INLINE void el_rows_store(void *to, el_rows lanes)
 {
-    return (el_rows)el_vload_bytes((const int8_t *)bytes);
+    __builtin_memcpy(to, &lanes, sizeof lanes);
 }
 
-/* Each row's byte, in both 16-bit halves of its lane. */
-EL_INLINE el_rows el_rows_doubled(const uint8_t *bytes)
+/* Four bytes, in every lane. */
+EL_INLINE el_rows el_rows_all(const void *from)
 {
-    el_half twice;
-    __asm__("vmovq {%1, %0|%0, %1}\n\tvpunpcklbw %0, %0, %0"
-        : "=x"(twice) : "m"(*(const uint8_t(*)[8])bytes));
-    return (el_rows)el_vpmovsxbw(twice);
+    const el_rows zero = {0};
+    return zero + el_pair_at((const int16_t *)from);
 }
 
 #endif

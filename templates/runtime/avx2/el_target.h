@@ -4,7 +4,9 @@
 #define EL_TARGET_H
 
 #define EL_TARGET "avx2"
-#define EL_CPUID_FEATURES bit_AVX2
+#define EL_CPUID_7_EBX bit_AVX2
+#define EL_CPUID_7_ECX 0u
+#define EL_CPUID_7_1_EAX 0u
 #define EL_SAVED_REGISTERS 0x06u /* in XCR0 */
 
 #endif

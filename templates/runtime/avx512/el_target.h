@@ -4,7 +4,9 @@
 #define EL_TARGET_H
 
 #define EL_TARGET "avx512bw"
-#define EL_CPUID_FEATURES (bit_AVX2 | bit_AVX512F | bit_AVX512BW)
+#define EL_CPUID_7_EBX (bit_AVX2 | bit_AVX512F | bit_AVX512BW)
+#define EL_CPUID_7_ECX 0u
+#define EL_CPUID_7_1_EAX 0u
 #define EL_SAVED_REGISTERS 0xE6u /* in XCR0 */
 
 #endif

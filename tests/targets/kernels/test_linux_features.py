@@ -12,12 +12,13 @@ import pytest
 from edgellm.device.launch import serve
 from edgellm.targets.kernels.linux import usable_sets
 from tests.support.exports import quick_export
-from tests.support.linux import board_with, runner
+from tests.support.linux import board_or_model, runner
 from tests.support.models import AWKWARD, CONTEXT, FEATURES, random_model, random_tokens
 
+MIXED = (("*.up", "int4"), ("*.down", "int5"), ("embed", "int5"))
 TYPES = {
     "int4": {"kv": "int8"},
-    "mixed": {"kv": "int16", "weights": "int8", "types": (("*.up", "int4"),)},
+    "mixed": {"kv": "int16", "weights": "int8", "types": MIXED},
 }
 
 
@@ -45,16 +46,20 @@ def stacked_features():
         ("avx2", "int4", "zig"),
         ("avx2", "mixed", "gcc"),
         ("avx512", "mixed", "zig"),
+        ("avx512vnni", "int4", "gcc"),
     ],
 )
 def test_every_feature_equals_the_simulator_on_three_threads(kernels, types, toolchain, tmp_path):
+    board, flags = board_or_model(kernels)
+    if flags and toolchain != "gcc":
+        pytest.skip(f"this processor has no {kernels}, and its model needs GCC")
     spec = stacked_features()
     plan = {"context": CONTEXT, "chunk": 19, "score_rows": 48}
-    export = quick_export(random_model(spec), tmp_path, board_with(kernels), **plan, **TYPES[types])
+    export = quick_export(random_model(spec), tmp_path, board, **plan, **TYPES[types])
     assert export.plan.kernels == kernels
     simulator, tokens = export.simulator(), random_tokens(spec)
     expected = simulator.feed(tokens)
-    with serve(runner(export, "--threads", "3", toolchain=toolchain)) as device:
+    with serve(runner(export, "--threads", "3", toolchain=toolchain, flags=flags)) as device:
         assert device.trace(tokens[0]) == export.simulator().trace(tokens[0])
         for piece in np.split(tokens, [1, 2, 10, 32, 33, 79])[1:]:
             device.feed(piece)
@@ -73,7 +78,9 @@ def test_every_feature_equals_the_simulator_on_three_threads(kernels, types, too
 @pytest.mark.parametrize(
     ("features", "best"),
     [
+        ("sse2 avx avx2 avx512f avx512bw avx512_vnni avx_vnni", "avx512vnni"),
         ("sse2 avx avx2 avx512f avx512bw", "avx512"),
+        ("sse2 avx avx2 avx_vnni", "avxvnni"),
         ("sse2 avx avx2 avx512f", "avx2"),
         ("sse2 avx", "portable"),
         ("fp asimd", "neon"),

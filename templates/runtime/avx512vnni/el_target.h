@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* The kernels' instructions, as compilers and as CPUID name them. */
+#ifndef EL_TARGET_H
+#define EL_TARGET_H
+
+#define EL_TARGET "avx512bw"
+#define EL_CPUID_7_EBX (bit_AVX2 | bit_AVX512F | bit_AVX512BW)
+#define EL_CPUID_7_ECX 0x800u /* AVX512_VNNI */
+#define EL_CPUID_7_1_EAX 0u
+#define EL_SAVED_REGISTERS 0xE6u /* in XCR0 */
+#define EL_VNNI_ENCODING ""
+
+#endif

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: MIT */
+/* The kernels' instructions, as compilers and as CPUID name them. */
+#ifndef EL_TARGET_H
+#define EL_TARGET_H
+
+#define EL_TARGET "avx2"
+#define EL_CPUID_7_EBX bit_AVX2
+#define EL_CPUID_7_ECX 0u
+#define EL_CPUID_7_1_EAX 0x10u /* AVX-VNNI */
+#define EL_SAVED_REGISTERS 0x06u /* in XCR0 */
+#define EL_VNNI_ENCODING "%{vex%} " /* or the assembler takes the one of AVX-512 */
+
+#endif
