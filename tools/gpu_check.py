@@ -22,6 +22,8 @@ from edgellm.files import resources
 from edgellm.targets.kernels.linux import host_features, usable_sets
 
 GOAL = 0.70  # of the bandwidth, for a model of a billion parameters
+SANITIZERS = "memcheck", "racecheck", "synccheck", "initcheck"
+_SANITIZER_EXIT = 9
 
 _PROBE = r"""
 #include <cuda_runtime.h>
@@ -50,7 +52,11 @@ def _run(purpose: str, *command: str | Path, allowed: int = 0) -> str:
     return done.stdout
 
 
-def _architecture(nvcc: str, folder: Path) -> str:
+def find_nvcc() -> str:
+    return os.environ.get("NVCC") or shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
+
+
+def architecture(nvcc: str, folder: Path) -> str:
     (folder / "probe.cu").write_text(_PROBE)
     _run("build with nvcc", nvcc, folder / "probe.cu", "-o", folder / "probe")
     return _run("find a GPU", folder / "probe")
@@ -75,15 +81,34 @@ def _export_for_here(model: str, arch: str, folder: Path) -> Path:
     return out
 
 
-def check(model: str, tokens: int, peak_gb_per_s: float | None) -> dict[str, Any]:
-    nvcc = os.environ.get("NVCC") or shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
+def _sanitize(nvcc: str, out: Path) -> None:
+    """Runs the check under each of compute-sanitizer's tools."""
+    beside = Path(nvcc).resolve().with_name("compute-sanitizer")
+    program = shutil.which("compute-sanitizer") or beside
+    for tool in SANITIZERS:
+        log = out / f"{tool}.log"
+        options = f"--tool={tool}", f"--error-exitcode={_SANITIZER_EXIT}", f"--log-file={log}"
+        try:
+            _run(f"pass {tool}", program, *options, out / "cuda" / "check", out, "1")
+        except ToolError as error:
+            said = log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+            raise ToolError(f"{error}\n{said[:4000]}".strip()) from None
+
+
+def check(
+    model: str, tokens: int, peak_gb_per_s: float | None, sanitize: bool = False
+) -> dict[str, Any]:
+    nvcc = find_nvcc()
     with TemporaryDirectory() as scratch:
-        arch = _architecture(nvcc, Path(scratch))
+        arch = architecture(nvcc, Path(scratch))
         out = _export_for_here(model, arch, Path(scratch))
         settings = f"NVCC={nvcc}", f"CUDA_ARCH={arch}"
         _run("build the export", "make", "-C", out / "cuda", "check", *settings)
         command = out / "cuda" / "check", out, str(tokens)
         result = json.loads(_run("run the check", *command, allowed=MismatchError.exit_code))
+        if sanitize and result["verified"]:
+            _sanitize(nvcc, out)
+            result["sanitizers"] = list(SANITIZERS)
     if "decode_bytes_per_s" in result:
         peak = peak_gb_per_s * 1e9 if peak_gb_per_s else result["copy_bytes_per_s"]
         result["bandwidth_share"] = result["decode_bytes_per_s"] / peak
@@ -107,6 +132,11 @@ def _describe(result: dict[str, Any], peak_gb_per_s: float | None) -> str:
             f"{f'{peak_gb_per_s:g} GB/s' if peak_gb_per_s else copy}.",
             f"The goal is {GOAL:.0%} for a model of a billion parameters.",
         ]
+    if passes := result.get("pass_seconds"):
+        costs = (f"{rows}: {seconds / passes['1']:.2f}" for rows, seconds in passes.items())
+        lines.append(f"A pass of several tokens, over a pass of one: {', '.join(costs)}.")
+    if "sanitizers" in result:
+        lines.append(f"compute-sanitizer finds nothing with {', '.join(result['sanitizers'])}.")
     return "\n".join(lines)
 
 
@@ -117,12 +147,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--peak", type=float, metavar="GB/S", help="the rated bandwidth, in place of a measured one"
     )
+    parser.add_argument("--sanitize", action="store_true", help="also run compute-sanitizer")
     parser.add_argument("--json", action="store_true")
     given = parser.parse_args(arguments)
     if given.tokens < 1 or (given.peak is not None and not given.peak > 0):
         parser.error("--tokens and --peak must be above 0")
     try:
-        result = check(given.model, given.tokens, given.peak)
+        result = check(given.model, given.tokens, given.peak, given.sanitize)
     except EdgellmError as error:
         print(error, file=sys.stderr)
         return error.exit_code

@@ -9,11 +9,13 @@
 #include "el_gemm.cuh"
 #include "el_schedule.cuh"
 
-/* Each step table's place among the GPU's steps. Feeding ends with the head and its Quantize. */
+/* Each step table's place among the GPU's steps. Feeding ends with the head and its Quantize.
+ * Looking ahead has feeding's last three steps, with a row for each token. */
 enum {
     EL_FEEDING = 0,
     EL_HEAD_STEP = EL_BODY_STEPS + 1u,
-    EL_SCORING = EL_HEAD_STEP + 1u,
+    EL_LOOKING_AHEAD = EL_HEAD_STEP + 1u,
+    EL_SCORING = EL_LOOKING_AHEAD + 3u,
     EL_GPU_STEPS = EL_SCORING + EL_BODY_STEPS
 };
 
@@ -45,6 +47,7 @@ struct el_engine : el_gpu {
     el_gemm_kind gemm;
     int32_t *last_logits;     /* null until the head has run */
     const uint8_t *logits_of; /* their hidden row, until anything may have changed it */
+    bool has_steps_ahead;
     el_control mirror; /* the host's copy, whose pointers are the GPU's */
 
     template <class T> T *at(size_t offset) const { return (T *)(memory + offset); }

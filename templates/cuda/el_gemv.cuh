@@ -9,8 +9,8 @@
 #define EL_GEMV_CUH
 
 #include "el_gpu_matmul.cuh"
-#include "el_logits.cuh"
 #include "el_thread_group.cuh"
+#include "runtime/el_head.h"
 
 #define EL_WARP_GROUPS 8u /* what a warp takes of a band, unless there are too few warps */
 
@@ -194,7 +194,7 @@ static __device__ void el_gemv(const el_gpu_matmul &m, const el_head_params *hea
         }
         sum = el_mul_q16(sum, row_scale);
         if (head) {
-            sum = el_logit_of(head, pass, *m.x(memory, first + token), sum);
+            el_scale_logits(head, pass, *m.x(memory, first + token), 1, &sum);
         } else if (band.block == 0 && row == 0) {
             m.write_exponent(memory, first + token);
         }

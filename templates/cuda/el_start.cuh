@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "el_engine.cuh"
+#include "el_look_ahead.cuh"
 
 /* Matrices pass through the staging area in slices, and all between them is copied as it is. */
 static void el_upload_weights(el_engine *e, const uint8_t *weights)
@@ -180,6 +180,9 @@ extern "C" int EL_API(start_gpu)(el_context *ctx, char *report, size_t report_si
     e->pull_step = el_gpu_pull_step;
     e->logits = el_gpu_logits;
     e->logit_stats = el_gpu_logit_stats;
+    e->look_ahead = el_gpu_look_ahead;
+    e->take_row = el_gpu_take_row;
+    e->copy = el_gpu_copy;
     ctx->gpu = e;
     return EL_API(reset)(ctx);
 }

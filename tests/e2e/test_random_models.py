@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from edgellm.session.opener import start_device
+from edgellm.simulator.sampling import Sampler
 from edgellm.verifier import verify
-from tests.support.cuda import GpuLibrary, assert_same_logits, assert_same_scores, gpu_export
+from tests.support.cuda import GPU_LIBRARIES, assert_same_logits, assert_same_scores, gpu_export
 from tests.support.exports import quick_export
 from tests.support.models import random_model, random_tokens
 from tests.support.needs import tool
@@ -40,12 +41,24 @@ def test_a_random_model_equals_the_simulator_on_a_device(seed, tmp_path):
     assert (used or 0) <= export.plan.stack_bytes + export.board.firmware_stack_bytes
 
 
-@pytest.mark.parametrize("seed", range(COUNT, COUNT + COUNT // len(BACKENDS)))
-def test_a_random_model_equals_the_simulator_in_cuda_on_the_shim(seed, tmp_path):
+# The shim takes one backend's share. A GPU, where there is one, takes as many models as them all.
+CUDA_CASES = [
+    (seed, backend)
+    for backend in GPU_LIBRARIES
+    for seed in range(COUNT, COUNT + (COUNT // len(BACKENDS) if backend == "shim" else COUNT))
+]
+
+
+@pytest.mark.parametrize(("seed", "backend"), CUDA_CASES)
+def test_a_random_model_equals_the_simulator_in_cuda(seed, backend, tmp_path):
     spec, settings = random_case(seed)
     export = gpu_export(random_model(spec, seed), tmp_path, **settings)
-    library, tokens = GpuLibrary(export), random_tokens(spec)[: settings["context"]]
+    library, tokens = GPU_LIBRARIES[backend](export), random_tokens(spec)[: settings["context"]]
     if export.graph.causal:
-        assert_same_logits(library, tokens, [1, len(tokens) - 3, 1, 1])
+        few = min(2 + seed % 15, len(tokens) - 4)
+        assert_same_logits(library, tokens, [1, len(tokens) - few - 3, few, 1, 1])
+        simulator, sampler = export.simulator(), Sampler(2, seed=seed, repetition_penalty=1.5)
+        simulator.advance(tokens)
+        assert library.sample(sampler) == simulator.sample(sampler)
     if export.plan.score_rows:
         assert_same_scores(library, np.split(tokens, [3, 5]), "set")

@@ -1,4 +1,4 @@
-"""Exports for a board with a GPU, and their CUDA built for the CPU shim."""
+"""Exports for a board with a GPU, and their CUDA built for the CPU shim or for a real GPU."""
 
 import ctypes
 import functools
@@ -9,12 +9,16 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 
+from edgellm.codegen.cuda.matmul import has_tensor_cores
+from edgellm.errors import ToolError
 from edgellm.files import resources
 from edgellm.simulator import sampling
 from tests.support.exports import quick_export
 from tests.support.native import Library
-from tests.support.needs import ROOT, tool
+from tests.support.needs import ROOT, outside, tool
+from tools import gpu_check
 
 SHIM = ROOT / "tests" / "codegen" / "cuda" / "shim"
 ERROR_GPU = -13
@@ -90,6 +94,43 @@ class GpuLibrary(Library):
         self._skipped = ctypes.c_char_p.in_dll(self.dll, "shim_skipped_file")
         self._skipped.value = file.encode()
         self.counts.skipped_line = line
+
+
+def _has_driver():
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
+
+
+@functools.cache
+def _architecture(nvcc):
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            return gpu_check.architecture(nvcc, Path(folder))
+        except ToolError as error:
+            pytest.skip(str(error))
+
+
+class RealGpuLibrary(Library):
+    """The same on this machine's GPU. An export for an older one keeps to that one's kernels."""
+
+    def __init__(self, export):
+        outside("a GPU")
+        nvcc = gpu_check.find_nvcc()
+        arch, built = _architecture(nvcc), export.path.parent / "on_gpu"
+        if has_tensor_cores(arch) and not has_tensor_cores(export.board.cuda_arch):
+            arch = "sm_75"  # the driver compiles its PTX for the GPU
+        source = ["-O2", "-Xcompiler=-fPIC", "-Iinclude", "-c", f"cuda/{export.name}_gpu.cu"]
+        for step in [*source, "-o", f"{built}.o"], ["-shared", f"{built}.o", "-o", f"{built}.so"]:
+            subprocess.run([nvcc, f"-arch={arch}", *step], cwd=export.path, check=True)
+        super().__init__(export, ("-O0", "-Wl,--no-as-needed", f"{built}.so"))
+        report = ctypes.create_string_buffer(200)
+        assert self.call("start_gpu", report, len(report)) == 0, report.value
+
+
+# What a test of the kernels' results runs on.
+GPU_LIBRARIES = {"shim": GpuLibrary} | ({"gpu": RealGpuLibrary} if _has_driver() else {})
 
 
 def lines_of(library, files, pattern):

@@ -14,7 +14,7 @@ _STAGING_BYTES = 4 << 20
 _LARGEST_TILE_ROWS = 32
 _RANK_BYTES = 8
 # Upper bounds for el_control in el_engine.cuh, which checks them.
-_CONTROL_BYTES, _STEP_BYTES = 6144, 320
+_CONTROL_BYTES, _STEP_BYTES = 7168, 320
 
 
 @dataclass(frozen=True)

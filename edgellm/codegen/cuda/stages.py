@@ -26,11 +26,6 @@ def joining_steps(program: Program | None) -> set[str]:
         op.out: program.shapes.row(op).stride for op in body if not isinstance(op, ops.Store)
     }
 
-    def clash(new: Buffer, old: Buffer) -> bool:
-        at, old_at = offsets[new], offsets[old]
-        same_rows = at == old_at and strides.get(new.name, -1) == strides.get(old.name)
-        return at < old_at + old.size_bytes and old_at < at + new.size_bytes and not same_rows
-
     joining: set[str] = set()
     used: set[Buffer] = set()  # what the stage so far may touch
     for index, op in enumerate(body):
@@ -40,9 +35,18 @@ def joining_steps(program: Program | None) -> set[str]:
             if isinstance(op, ops.Linear) and isinstance(before, ops.Linear) and op.x == before.x:
                 joining.add(op.out)
             used = {buffer for buffer in live[index] if buffer.last_step > index}
-        elif isinstance(op, ops.ShortConv) or any(clash(new, old) for new in born for old in used):
+        elif isinstance(op, ops.ShortConv) or any(
+            _clash(new, old, offsets, strides) for new in born for old in used
+        ):
             used = set(live[index])  # a convolution reads the rows of other blocks
         else:
             joining.add(op.out)
             used |= born
     return joining
+
+
+def _clash(new: Buffer, old: Buffer, offsets: dict[Buffer, int], strides: dict[str, int]) -> bool:
+    """Whether a row of one may overlap another row of the other. A cache has no stride."""
+    at, old_at = offsets[new], offsets[old]
+    same_rows = at == old_at and strides.get(new.name, -1) == strides.get(old.name)
+    return at < old_at + old.size_bytes and old_at < at + new.size_bytes and not same_rows

@@ -1,17 +1,27 @@
-"""The case table through the CUDA source on the shim, against the simulator."""
+"""The case table through the CUDA source on the shim and any GPU, against the simulator."""
 
 import numpy as np
 import pytest
 
-from edgellm.spec import FfnSpec
+from edgellm.simulator.sampling import Sampler
+from edgellm.spec import ConvSpec, FfnSpec
 from tests.support.cuda import (
-    GpuLibrary,
+    GPU_LIBRARIES,
     assert_same_logits,
     assert_same_scores,
     assert_same_steps,
     gpu_export,
 )
-from tests.support.models import CONTEXT, FEATURES, layer, random_model, random_tokens, tiny
+from tests.support.models import (
+    CONTEXT,
+    FEATURES,
+    attention,
+    layer,
+    random_model,
+    random_tokens,
+    tiny,
+)
+from tests.support.native import words
 
 # The cases take turns, since each variant is another compilation.
 MIXED = ("*.down", "int8"), ("*.up", "int5"), ("embed.*", "int5")
@@ -24,11 +34,12 @@ VARIANTS = (
 )
 
 
+@pytest.mark.parametrize("backend", GPU_LIBRARIES)
 @pytest.mark.parametrize("case", FEATURES)
-def test_tracing_decoding_prefill_and_scoring_equal_the_simulators(case, tmp_path):
+def test_tracing_decoding_prefill_and_scoring_equal_the_simulators(case, backend, tmp_path):
     spec, variant = FEATURES[case], VARIANTS[list(FEATURES).index(case) % len(VARIANTS)]
     export = gpu_export(random_model(spec), tmp_path, context=CONTEXT, score_rows=70, **variant)
-    library, tokens = GpuLibrary(export), random_tokens(spec)
+    library, tokens = GPU_LIBRARIES[backend](export), random_tokens(spec)
     if export.graph.causal:
         simulator = export.simulator()
         for token in tokens[:2]:
@@ -44,7 +55,31 @@ def test_tracing_decoding_prefill_and_scoring_equal_the_simulators(case, tmp_pat
         np.testing.assert_array_equal(library.logits(), export.simulator().feed(tokens[:10])[-1])
 
 
-def test_prefill_is_right_when_each_stage_of_a_matmul_holds_one_group_of_one_tile(tmp_path):
+@pytest.mark.parametrize("backend", GPU_LIBRARIES)
+def test_prefill_is_right_when_tvm_stages_one_group_of_one_tile_at_a_time(backend, tmp_path):
     spec = tiny(layer(ffn=FfnSpec(width=7 * 32)), layer(), dim=16)
-    library = GpuLibrary(gpu_export(random_model(spec), tmp_path, "sm_72", context=20))
-    assert_same_logits(library, random_tokens(spec, 20), [20])
+    export = gpu_export(random_model(spec), tmp_path, "sm_72", context=20)
+    assert_same_logits(GPU_LIBRARIES[backend](export), random_tokens(spec, 20), [20])
+
+
+@pytest.mark.parametrize("backend", GPU_LIBRARIES)
+def test_drafts_change_no_logit_or_token_in_rings_convolutions_and_recurrent_state(
+    backend, tmp_path
+):
+    delta = FEATURES["delta_rule"].layers[0]
+    spec = tiny(layer(ConvSpec(taps=3)), delta, layer(attention(window=5)))
+    export = gpu_export(random_model(spec), tmp_path, context=20, chunk=16, endless=True)
+    library, tokens = GPU_LIBRARIES[backend](export), random_tokens(spec, 75)
+    simulator, sampler = export.simulator(), Sampler(1.5, seed=4, repetition_penalty=1.3)
+    # Each pass has some real tokens, some right drafts and some wrong ones.
+    for real, right, wrong in (1, 3, 0), (1, 0, 7), (3, 2, 2), (1, 15, 0), (1, 9, 4), (2, 1, 1):
+        text = tokens[simulator.position :]
+        guesses = text[real : real + right + wrong]
+        drafts = guesses[:right] + [(token + 1) % spec.vocab_size for token in guesses[right:]]
+        for index, piece in enumerate([text[:real], *([token] for token in drafts[:right])]):
+            before = library.counts.launches if backend == "shim" else None
+            library.must("feed_drafts", words(piece), len(piece), words(drafts), len(drafts))
+            np.testing.assert_array_equal(library.logits(), simulator.feed(piece)[-1])
+            if backend == "shim" and index:  # a guessed token needs no launch, not even the head's
+                assert library.counts.launches == before
+            assert library.sample(sampler) == simulator.sample(sampler)

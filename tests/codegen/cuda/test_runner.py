@@ -21,7 +21,7 @@ from edgellm.session.simulated import SimulatedDevice
 from edgellm.simulator.sampling import Sampler
 from edgellm.spec import ConvSpec
 from edgellm.verifier import verify
-from tests.support.cuda import gpu_export, shim_nvcc
+from tests.support.cuda import RealGpuLibrary, assert_same_logits, gpu_export, shim_nvcc
 from tests.support.devices import copy_of, exported
 from tests.support.models import attention, layer, random_model, tiny
 from tests.support.schemas import integer, record
@@ -78,6 +78,7 @@ def test_the_prefix_the_schema_and_traces_work_on_the_gpu(deployed, export):
     with serve(deployed[1]) as device:
         assert (device.info.backend, device.info.backend_detail) == ("cuda", "CPU shim, sm_87")
         assert device.trace(5) == export.simulator().trace(5)
+        assert "speculation" in verify(export, device, 4).passed
         results = []
         for target in (device, SimulatedDevice(export)):
             target.reset()
@@ -176,13 +177,34 @@ def test_a_board_without_a_gpu_cannot_be_made_to_use_one():
     assert code == 4 and "host has no GPU" in result["error"]
 
 
+def sanitizer(folder, monkeypatch, script):
+    (folder / "compute-sanitizer").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "compute-sanitizer").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+
+
+def test_the_script_repeats_what_a_sanitizer_found(tmp_path, monkeypatch):
+    sanitizer(tmp_path, monkeypatch, 'echo "Invalid read" > "${3#*=}"; exit "${2#*=}"')
+    with pytest.raises(ToolError, match=r"pass memcheck:\s+Invalid read"):
+        gpu_check._sanitize("nvcc", tmp_path)
+
+
+def test_the_tests_for_a_real_gpu_build_and_run_with_another_nvcc(nvcc, export, monkeypatch):
+    monkeypatch.setenv("NVCC", str(nvcc))
+    assert_same_logits(RealGpuLibrary(export), list(range(5)), [4, 1])
+
+
 def test_the_script_checks_an_export_for_another_board_and_reports_its_speed(
-    nvcc, monkeypatch, capsys
+    nvcc, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.setenv("NVCC", str(nvcc))
     given = exported("sim-m4", tiny(layer(attention(2, 1))), context=8)
-    assert gpu_check.main([str(given.path), "--json", "--tokens", "3", "--peak", "68"]) == 0
+    sanitizer(tmp_path, monkeypatch, f'echo $1 >> {tmp_path}/tools; shift 3; exec "$@"')
+    options = "--json", "--tokens", "3", "--peak", "68", "--sanitize"
+    assert gpu_check.main([str(given.path), *options]) == 0
     result = json.loads(capsys.readouterr().out)
+    assert re.findall(r"--tool=(\w+)", (tmp_path / "tools").read_text()) == result["sanitizers"]
+    assert list(result["pass_seconds"]) == ["1", "2"] and "racecheck" in result["sanitizers"]
     assert (result["verified"], result["positions"], result["timed_tokens"]) == (True, 8, 3)
     read_bytes = result["bandwidth_share"] * 68e9 / result["decode_tokens_per_s"]
     assert read_bytes == pytest.approx(given.plan.weight_bytes, rel=0.1)
