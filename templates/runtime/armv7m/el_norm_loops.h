@@ -14,12 +14,12 @@
 #endif
 
 EL_ROUTINE(uint64_t, el_sum_squares, (const int32_t *x, uint32_t count, int32_t up),
-    "   push {r4-r7, lr}\n"
+    "   push {r4-r11, lr}\n"
     "   mov r12, r0\n mov r3, r1\n movs r0, #0\n movs r1, #0\n adds r2, #1\n"
-    EL_EACH("r3", 4,
-        "ldm r12!, {r4-r7}\n .irp x, r4,r5,r6,r7\n" EL_SQUARE("\\x") ".endr\n",
+    EL_EACH("r3", 8,
+        "ldm r12!, {r4-r11}\n .irp x, r4,r5,r6,r7,r8,r9,r10,r11\n" EL_SQUARE("\\x") ".endr\n",
         "ldr r4, [r12], #4\n" EL_SQUARE("r4"))
-    "   pop {r4-r7, pc}\n")
+    "   pop {r4-r11, pc}\n")
 
 #define EL_NORMALISE(x)                                                                            \
     "lsls " x ", r2\n smull lr, " x ", " x ", r3\n"                                                \

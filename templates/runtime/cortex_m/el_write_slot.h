@@ -11,14 +11,21 @@ __attribute__((always_inline)) static inline void el_write_lanes(const int32_t *
 {
     const uint32_t within = slot % lane_slots;
     entries += (slot - within) * lane_dims + within;
+    /* el_divide, with the flip added as it rounds. Hidden constants let the compiler use MLA. */
+    uint32_t halves[2] = {(EL_CACHE_FLIP >> (within % 2u * 8u) & 255u) << 22 | 1u << 21,
+        (EL_CACHE_FLIP >> ((within + lane_slots) % 2u * 8u) & 255u) << 22 | 1u << 21};
+    __asm__("" : "+r"(halves[0]), "+r"(halves[1]));
+#if defined(__clang__) || __GNUC__ >= 8
+#pragma GCC unroll 4
+#endif
     for (uint32_t first = 0; first < dim; first += lane_dims, entries += lane_dims * EL_KEY_BLOCK) {
 #if defined(__clang__) || __GNUC__ >= 8
 #pragma GCC unroll 8
 #endif
         for (uint32_t i = 0; i < lane_dims; i++) {
             if (first + i < dim) {
-                entries[i * lane_slots] =
-                    el_flip(el_divide(*x++, divisor), within + i * lane_slots);
+                const int32_t product = (*x++ >> divisor.drop) * divisor.reciprocal;
+                entries[i * lane_slots] = (int8_t)(((uint32_t)product + halves[i % 2u]) >> 22);
             }
         }
     }

@@ -67,7 +67,7 @@ EL_HOT static int el_advance_feed(el_context *ctx, el_job *job)
     return 1;
 }
 
-int EL_API(begin_feed)(el_context *ctx, const uint32_t *tokens, size_t count)
+EL_APART int EL_API(begin_feed)(el_context *ctx, const uint32_t *tokens, size_t count)
 {
     int status = EL_CAUSAL ? el_check_idle(ctx) : EDGELLM_ERROR_UNSUPPORTED;
     status = status ? status : el_check_tokens(tokens, count);

@@ -146,8 +146,6 @@ static int el_end_candidates(el_job *job)
     return 1;
 }
 
-EL_END_COMPACT
-
 static inline int el_is_sampler(const edgellm_sampler *sampler)
 {
     return !sampler || (sampler->top_k <= EDGELLM_MAX_TOP_K && sampler->top_p <= EDGELLM_ONE &&
@@ -184,8 +182,6 @@ int EL_API(sample)(el_context *ctx, const edgellm_sampler *sampler, uint32_t *to
 {
     return el_finish(ctx, EL_API(begin_sample)(ctx, sampler, token));
 }
-
-EL_BEGIN_COMPACT
 
 int EL_API(is_stop)(uint32_t token)
 {

@@ -13,10 +13,13 @@
 #include "el_shift.h"
 #include "el_softcap.h"
 #include "el_block_softmax.h"
+#include "el_plain_softmax.h"
 
 #define EL_NOTHING (-(1 << 30)) /* the exponent of a running sum before its first key */
 /* Without these, a query reads its heads' blocks in the order that they are stored, from slot 0. */
 #define EL_MAY_JUMP (EL_USES(WINDOW) || EL_USES(PREFIX) || EL_USES(ENDLESS))
+#define EL_IS_PLAIN \
+    !(EL_MAY_JUMP || EL_MAY_MASK || EL_USES(SOFTCAP) || EL_USES(ALIBI) || EL_USES(CACHE_INT16))
 
 typedef struct {
     el_output out; /* the heads' exponents follow the mantissas */
@@ -130,8 +133,12 @@ static inline void el_adjust_scores(const el_reader *r, uint32_t head, uint32_t 
 static inline void el_add_to_total(el_running *run, uint32_t exp_score, int32_t exponent)
 {
     const int32_t rise = exponent - run->total_exponent;
-    run->total = (run->total >> el_amount(rise)) + (exp_score >> el_amount(-rise));
-    run->total_exponent += el_max(rise, 0);
+    if (rise > 0) {
+        run->total = (run->total >> el_amount(rise)) + exp_score;
+        run->total_exponent = exponent;
+    } else {
+        run->total += exp_score >> el_amount(-rise);
+    }
 }
 
 static inline uint32_t el_first_slot(uint32_t first)
@@ -145,7 +152,8 @@ static inline uint32_t el_first_slot(uint32_t first)
 #else
 #define EL_MAY_PAIR 0
 /* Never reached. It reads `shifts`, or nvcc would warn that nothing does. */
-#define el_accumulate_for_two(block, first, end, weights, shifts, dim, sums) (void)el_max(*(shifts), 0)
+#define el_accumulate_for_two(block, first, end, weights, shifts, dim, sums) \
+    (void)el_max(*(shifts), 0)
 #endif
 
 static inline int el_takes_pairs(const el_attention_params *p)
@@ -159,9 +167,7 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
     const el_attention_params *p = r->p;
     const uint32_t low = el_first_slot(first), high = low + (end - first);
     const int scattered = el_is_scattered(p->keys, &r->place, first, end);
-    const el_stretch keys = {p->keys, r->pass, &r->place, r->key_head, first, end};
     const el_stretch values = {p->values, r->pass, &r->place, r->value_head, first, end};
-    const int32_t unit_bits = el_unit_bits(p->values);
     const uint16_t *scales = el_block_scales(r->values);
     int32_t scores[EL_KEY_BLOCK], *work = r->work, *sums = r->sums;
     el_block_weights weights[1 + EL_MAY_PAIR], gathered;
@@ -173,26 +179,47 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
     }
 #ifdef EL_SOFTMAX_BY_FACTORS /* the kernels do the part that the heads share only once */
     el_factors factors;
-    scales = el_find_factors(scales, low, high, unit_bits, &factors);
+#ifdef EL_PLAIN_SOFTMAX
+    const int32_t largest = EL_IS_PLAIN ? el_plain_factors(scales, high, factors.of) : 0;
+    if (!EL_IS_PLAIN)
+#endif
+    {
+        scales = el_find_factors(scales, low, high, el_unit_bits(p->values), &factors);
+    }
 #endif
     uint32_t head = r->first_head, second = 0; /* 1 for the second head of a pair */
     do {
         el_running *run = el_running_of(work);
         int16_t *const own = weights[second].of;
-        if (scattered) {
-            el_gather_scores(&keys, el_query_of(work), run->shift, scores);
-        } else {
-            el_score_keys(p->keys, r->keys, low, high, el_query_of(work), run->shift, scores);
+        el_softmax_stats found;
+#ifdef EL_PLAIN_SOFTMAX
+        if (EL_IS_PLAIN) {
+            found = el_plain_softmax(p->keys, r->keys, high, el_query_of(work), run->shift, scores,
+                factors.of, r->exp2, own);
+            found.largest = largest;
+        } else
+#endif
+        {
+            if (scattered) {
+                const el_stretch keys = {p->keys, r->pass, &r->place, r->key_head, first, end};
+                el_gather_scores(&keys, el_query_of(work), run->shift, scores);
+            } else {
+                el_score_keys(p->keys, r->keys, low, high, el_query_of(work), run->shift, scores);
+            }
+            el_adjust_scores(r, head, first, end, scores);
+            found =
+                el_block_softmax(scores, scales, low, high, r->exp2, el_unit_bits(p->values), own);
         }
-        el_adjust_scores(r, head, first, end, scores);
-        const el_softmax_stats found =
-            el_block_softmax(scores, scales, low, high, r->exp2, unit_bits, own);
         if (!EL_MAY_MASK || found.best != EL_MASKED) {
             const int32_t exponent = (found.best >> EL_SCORE_BITS) + found.largest - 128;
             const int32_t rise = exponent - run->sum_exponent;
-            const el_merge merge = {
-                el_value_dim(p), el_amount(rise), el_amount(el_max(rise, 0) - rise + r->headroom)};
-            run->sum_exponent += el_max(rise, 0);
+            el_merge merge = {el_value_dim(p), 0, r->headroom};
+            if (rise > 0) {
+                merge.keep = el_amount(rise);
+                run->sum_exponent = exponent;
+            } else {
+                merge.drop = el_amount(r->headroom - rise);
+            }
             el_add_to_total(run, found.total, found.best >> EL_SCORE_BITS);
             if (scattered) {
                 el_gather_values(&values, own, merge, work + p->work.start, sums);

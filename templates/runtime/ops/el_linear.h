@@ -58,13 +58,13 @@ EL_HOT static void el_linear_run(const void *params, const el_pass *pass, uint32
         if (EL_USES(PARTIAL_TILE) && start + kernel->tile_rows > p->rows) {
             el_multiply_partly(kernel, &matmul, p->rows - start);
         } else {
-            matmul.n_tiles = el_least(end - first, p->tiles - tile);
+            matmul.n_tiles = EL_USES(BLOCKS) ? el_least(end - first, p->tiles - tile) : end - first;
             if (EL_USES(PARTIAL_TILE) && start + matmul.n_tiles * kernel->tile_rows > p->rows) {
                 matmul.n_tiles--;
             }
             kernel->multiply(&matmul);
         }
-        first += matmul.n_tiles;
+        first = EL_USES(BLOCKS) || EL_USES(PARTIAL_TILE) ? first + matmul.n_tiles : end;
     }
 }
 

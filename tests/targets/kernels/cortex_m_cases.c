@@ -16,6 +16,7 @@
 #include "el_round.h"
 #include "el_shift.h"
 #include "el_block_softmax.h"
+#include "el_plain_softmax.h"
 #include "el_write_slot.h"
 #include "harness.h"
 
@@ -260,21 +261,63 @@ static stretch fill_block(uint32_t role)
     return s;
 }
 
+static int16_t query[64u + 8u] ALIGNED;
+
+/* Returns a shift for its scores. */
+static int32_t fill_query(const stretch *s)
+{
+    const int32_t bits = (int32_t)below(31), exponent = el_block_scales(block)[s->first] >> 8;
+    const int32_t room = el_bit_length(INT32_MAX / (s->cache.dim * 17u * 127u)) - 1;
+    const int32_t *x = mantissas(first, s->cache.dim, bits);
+    el_narrow_query(&s->cache, x, 30 - bits, between(16384, 32767), 30 - el_clamp(room, 0, 15),
+        query);
+    return below(8) ? exponent + (int32_t)below(40) - 4 : (int32_t)below(2400) - 1200;
+}
+
 static void check_keys(void)
 {
-    static int16_t query[64u + 8u] ALIGNED;
     const stretch s = fill_block(below(2) ? KEYS : BOTH);
-    const int32_t bits = (int32_t)below(31), exponent = el_block_scales(block)[s.first] >> 8;
-    const int32_t room = el_bit_length(INT32_MAX / (s.cache.dim * 17u * 127u)) - 1;
-    const int32_t *x = mantissas(first, s.cache.dim, bits);
-    const int32_t shift =
-        below(8) ? exponent + (int32_t)below(40) - 4 : (int32_t)below(2400) - 1200;
-    el_narrow_query(&s.cache, x, 30 - bits, between(16384, 32767), 30 - el_clamp(room, 0, 15),
-        query);
+    const int32_t shift = fill_query(&s);
     result[EL_KEY_BLOCK] = GUARD;
     el_score_keys(&s.cache, block, s.first, s.end, query, shift, result);
     note_all(result + s.first, s.end - s.first);
     note(result[EL_KEY_BLOCK]);
+}
+
+/* Keys to weights, at once where the kernels can. The keys' scales stand in for the values'. */
+static void check_plain(void)
+{
+    static el_block_weights weights;
+    stretch s;
+    do {
+        s = fill_block(KEYS);
+    } while (s.first || s.cache.is_int16);
+    const int32_t shift = fill_query(&s);
+    const uint16_t *scales = el_block_scales(block);
+    result[EL_KEY_BLOCK] = GUARD;
+#ifdef EL_SOFTMAX_BY_FACTORS
+    el_factors factors;
+#endif
+#ifdef EL_PLAIN_SOFTMAX
+    const int32_t largest = el_plain_factors(scales, s.end, factors.of);
+    el_softmax_stats found = el_plain_softmax(&s.cache, block, s.end, query, shift, result,
+        factors.of, exp2_table, weights.of);
+    found.largest = largest;
+#else
+#ifdef EL_SOFTMAX_BY_FACTORS
+    scales = el_find_factors(scales, 0, s.end, 10, &factors);
+#endif
+    el_score_keys(&s.cache, block, 0, s.end, query, shift, result);
+    const el_softmax_stats found =
+        el_block_softmax(result, scales, 0, s.end, exp2_table, 10, weights.of);
+#endif
+    note(found.best);
+    note(found.largest);
+    note((int32_t)found.total);
+    note(result[EL_KEY_BLOCK]);
+    for (uint32_t slot = 0; slot < (s.end + 7u) / 8u * 8u; slot++) {
+        note(weights.of[slot]);
+    }
 }
 
 static void check_values(void)
@@ -368,6 +411,7 @@ int main(void)
     run("int4", check_int4, 40);
     run("int8", check_int8, 32);
     run("keys", check_keys, 250);
+    run("plain", check_plain, 250);
     run("values", check_values, 250);
     return 0;
 }

@@ -91,7 +91,7 @@ def test_every_kernel_equals_the_portable_one_with_unaligned_access_trapped(
     board, toolchain, seed, expected, tmp_path
 ):
     source = write_cases(tmp_path, kernels_for(load_board(board).cpu), seed)
-    assert len(expected[seed]) == 10
+    assert len(expected[seed]) == 11
     assert tuned_checksums(source, board, toolchain) == expected[seed]
 
 
@@ -111,12 +111,19 @@ def test_an_unoptimised_build_with_frame_pointers_gives_the_same(
     assert tuned_checksums(source, board, toolchain, flags) == expected[1]
 
 
-def test_a_planted_fault_shows_in_its_kernels_line_alone(expected, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "old", "new", "line"),
+    [
+        ("el_keys.h", "uqsub8", "usub8", "keys"),  # wrong for rare shifts only
+        ("el_plain_softmax.h", "it ls\\n movls", "mov", "plain"),  # reads a slot too many
+    ],
+)
+def test_a_planted_fault_shows_in_its_kernels_line_alone(expected, tmp_path, name, old, new, line):
     source = write_cases(tmp_path, kernels_for(load_board("sim-m4").cpu), 1)
-    header = tmp_path / "el_keys.h"
-    header.write_text(header.read_text().replace("uqsub8", "usub8"))  # wrong for rare shifts only
+    header = tmp_path / name
+    header.write_text(header.read_text().replace(old, new))
     found = tuned_checksums(source, "sim-m4", "gcc")
-    assert [name for name in found if found[name] != expected[1][name]] == ["keys"]
+    assert [name for name in found if found[name] != expected[1][name]] == [line]
 
 
 @pytest.mark.parametrize(

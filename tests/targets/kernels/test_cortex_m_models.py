@@ -26,7 +26,7 @@ CASES = [("sim-m4", case, {}) for case in FEATURES if case != "awkward"] + [
 LIMITS = {
     "sim-m0plus": (1_050_000, 2.08, 3.62),
     "sim-m3": (620_000, 1.15, 2.17),
-    "sim-m4": (479_000, 1.08, 1.17),
+    "sim-m4": (470_000, 1.08, 1.17),
     "sim-m55": (145_000, 0.225, 0.175),
 }
 
