@@ -153,10 +153,7 @@ class Device(FedSequence):
             context = self.info.context
             logits = self.logits()
             return sampling.draw_from(logits, outline, self._fed, context, sampler, allowed, n_best)
-        if len(sampler.logit_bias) > self.limits[2]:
-            raise InputError(f"The device takes at most {self.limits[2]:,} biases. Give fewer.")
-        self._steer(Command.BIAS, steering.bias_requests(sampler, self._room))
-        self._steer(Command.STEER, [steering.sampler_request(sampler)])
+        self._send_sampler(sampler)
         if allowed is not None:
             self._steer(Command.MASK, steering.mask_requests(allowed, self._room))
         if len(ids) > self._room - 3 or (ids and self.drafter):
@@ -173,20 +170,25 @@ class Device(FedSequence):
             raise
         self.expect(ids)
         self._count_passes(ids)
-        token, is_stop, *rest = words.view(np.int32).tolist()
-        return Draw(token, bool(is_stop), tuple(zip(rest[::2], rest[1::2], strict=True)))
+        return _as_draw(words.view(np.int32).tolist())
 
-    def generate_run(self, sampler: Sampler, count: int) -> list[int]:
-        """`generate` in one request, for a few tokens that fit and a plain sampler."""
-        never_halts = 2**32 - 1
-        words = self._read_head(Command.GENERATE, [*sampler.fixed(), count, never_halts], 2)
-        result, _, *tokens = words.view(np.int32).tolist()
-        if result < 0:
-            self._in_step = False
-            raise self._refusal(Command.GENERATE, result)
-        self.expect(tokens)
-        self._passes += len(tokens)
-        return tokens
+    def draw_run(self, sampler: Sampler, token: int, count: int, n_best: int | None) -> list[Draw]:
+        """Up to `count` draws in one request, from firmware that speculates.
+
+        The first follows `token`, and each other the draw before it. The last is not fed.
+        """
+        self._send_sampler(sampler)
+        n_logprobs = 0 if n_best is None else 1 + n_best
+        size = 2 + 2 * n_logprobs
+        arguments = [self.position, min(count, self._room // size), n_logprobs, token]
+        try:
+            words = self.request(Command.DRAW_RUN, arguments, size).view(np.int32).tolist()
+        except InputError:
+            self._in_step = False  # it may have fed some
+            raise
+        draws = [_as_draw(words[at : at + size]) for at in range(0, len(words), size)]
+        self.expect([token, *(each.token for each in draws[:-1])])
+        return draws
 
     @property
     def steers(self) -> bool:
@@ -365,6 +367,12 @@ class Device(FedSequence):
     def _sample(self, sampler: Sampler | None) -> tuple[int, bool]:
         words = self._read_head(Command.SAMPLE, sampler.fixed() if sampler else _GREEDY, 2)
         return int(words[0]), bool(words[1])
+
+    def _send_sampler(self, sampler: Sampler) -> None:
+        if len(sampler.logit_bias) > self.limits[2]:
+            raise InputError(f"The device takes at most {self.limits[2]:,} biases. Give fewer.")
+        self._steer(Command.BIAS, steering.bias_requests(sampler, self._room))
+        self._steer(Command.STEER, [steering.sampler_request(sampler)])
 
     def _steer(self, kind: Command, requests: list[steering.Request]) -> None:
         if requests and self._steering.get(kind) != requests:
@@ -566,6 +574,11 @@ def as_words(data: bytes) -> list[int]:
 def text_arguments(text: bytes, system: str | None = None) -> list[int]:
     before = b"" if system is None else system.encode() + b"\0"
     return [len(before), len(text), *as_words(before + text)]
+
+
+def _as_draw(words: list[int]) -> Draw:
+    token, is_stop, *rest = words
+    return Draw(token, bool(is_stop), tuple(zip(rest[::2], rest[1::2], strict=True)))
 
 
 def _pack(words: Sequence[int]) -> bytes:

@@ -13,7 +13,7 @@ from edgellm.errors import EdgellmError, InputError
 from edgellm.server.errors import ApiError
 from edgellm.server.runner import Runner
 
-Steps = Callable[[Device], Iterator[Any]]  # None is only a chance to give up
+Steps = Callable[[Device], Iterator[Any]]  # None comes before the model works again
 
 _WATCH_S = 1.0
 _BATCH_S = 0.03  # waking the event loop for each token of a fast model would slow the model
@@ -57,8 +57,9 @@ class Worker:
                 for result in steps(device):
                     if is_abandoned.is_set():
                         return
-                    batch += [] if result is None else [result]
-                    if batch and (now := time.monotonic()) >= due:
+                    if result is not None:
+                        batch.append(result)
+                    elif batch and (now := time.monotonic()) >= due:
                         loop.call_soon_threadsafe(emit, batch)
                         batch, due = [], now + _BATCH_S
             except InputError:

@@ -22,7 +22,7 @@ from edgellm.tokenizer import StopScanner, Tokenizer
 MAX_STOP_BYTES = 256
 
 _SLICE = 128  # tokens of a prompt between two chances to give up: a runner's prefill chunk
-_RUN_S, _LONGEST_RUN = 0.1, 16  # of the tokens that one request draws
+_RUN_S, _LONGEST_RUN = 0.1, 32  # of the tokens that one request draws
 _SECOND_DRAW = 0x5BD1E995  # changes the seed, so that a draw after a refused one is independent
 _RESERVED = {"tokenizer", "messages", "tools", "add_generation_prompt"}
 
@@ -165,13 +165,14 @@ class Reply:
         self._scanner = StopScanner([stop] if isinstance(stop, str) else stop, MAX_STOP_BYTES)
         self._decoder = chat.tokenizer.decoder(() if opens else [*graph.prefix, *prompt])
         self._pieces: list[Piece] = []
+        self._first_passes: int | None = None
         self._steps = self._run()
 
     def __iter__(self) -> Iterator[Piece]:
         return (piece for piece in self.steps() if piece != Piece())
 
     def steps(self) -> Iterator[Piece]:
-        """Also yields an empty piece whenever the model has worked, so that one can give up."""
+        """Also yields an empty piece before the model works again, so that one can give up."""
         for piece in self._steps:
             self._pieces.append(piece)
             yield piece
@@ -205,15 +206,15 @@ class Reply:
         unfed: list[int] = []
         yield from self._prefill(unfed)
         guide, reader, reason, n_calls = self.guide, self.reader, "length", 0
-        runs, session, passes = None, self._chat.session, None
+        draws = self._draws(unfed)
         while len(self.tokens) < self._limit:
-            if passes is None and self.tokens:
-                passes = session.passes
-            runs = runs or self._runs(unfed)
-            if (drawn := next(runs) if runs else self._draw(unfed)).is_stop:
+            if (drawn := next(draws)) is None:
+                yield Piece()
+                continue
+            if drawn.is_stop:
                 reason = "stop"
                 break
-            unfed, text = self._take(drawn.token)
+            unfed[:], text = self._take(drawn.token)
             self.tokens += unfed
             calls = tuple(reader.new_calls()) if reader else ()
             n_calls += len(calls)
@@ -223,7 +224,8 @@ class Reply:
             if self._scanner.stopped or (guide and not self.is_free and guide.is_over):
                 reason = "stop"
                 break
-        self.passes = 0 if passes is None else max(session.passes - passes, 0)
+        if self._first_passes is not None:
+            self.passes = max(self._chat.session.passes - self._first_passes, 0)
         rest = self._decoder.flush()
         if reader:  # an answer to the schema may begin as a call does
             rest = reader.push(rest) + reader.flush()
@@ -259,31 +261,27 @@ class Reply:
                 session.snapshot()
         unfed += prompt[done:]
 
-    def _runs(self, unfed: list[int]) -> Iterator[Draw] | None:
-        """After the first token, a plain reply from a runner comes several tokens to a request.
+    def _draws(self, unfed: list[int]) -> Iterator[Draw | None]:
+        """The caller takes each draw, and puts what is to be fed for it in `unfed`. None comes
+        before the model works again.
 
-        The weights pass through the processor's caches for each token, so each request starts cold.
+        After the first token, a reply with no grammar comes several tokens to a request. The
+        weights pass through the processor's caches for each token, so each request starts cold.
         """
-        device, is_plain = self._chat.session, not (self.guide or self._sampler.steers)
-        if not (self.tokens and is_plain and self._n_best is None) or device.drafter:
-            return None
-        return (
-            self._drawn_in_runs(device, unfed)
-            if isinstance(device, Device) and device.steers
-            else None
-        )
-
-    def _drawn_in_runs(self, device: Device, unfed: list[int]) -> Iterator[Draw]:
-        device.feed_ahead(unfed)
-        count = 1
-        while True:
+        session, count = self._chat.session, 1
+        yield self._draw(unfed)
+        yield None
+        self._first_passes = session.passes
+        is_plain = not (self.guide or session.drafter)
+        while is_plain and isinstance(session, Device) and session.speculates:
             count, start = min(count, self._limit - len(self.tokens)), time.monotonic()
-            tokens = device.generate_run(self._sampler, count)
-            each_s = max(time.monotonic() - start, 1e-6) / count
-            yield from (Draw(token, False) for token in tokens)
-            if len(tokens) < count:
-                yield Draw(self._chat.graph.stop_tokens[0], True)
-            count = min(max(int(_RUN_S / each_s), 1), _LONGEST_RUN)
+            draws = session.draw_run(self._sampler, unfed[0], count, self._n_best)
+            each_s = max(time.monotonic() - start, 1e-6) / len(draws)
+            yield from (*draws, None)
+            # A run of guessed tokens says nothing of the time that a pass takes.
+            count = min(max(int(_RUN_S / each_s), 1), 2 * count + 2, _LONGEST_RUN)
+        while True:
+            yield from (self._draw(unfed), None)
 
     def _draw(self, unfed: list[int]) -> Draw:
         """The mask is needed only when the model's own choice breaks the grammar."""

@@ -65,6 +65,7 @@ class Command(IntEnum):
     DRAW = 52
     SPECULATION = 53
     FEED_AHEAD = 54
+    DRAW_RUN = 55
 
 
 class Encoding(IntEnum):

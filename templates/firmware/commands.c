@@ -60,6 +60,7 @@ static const command_row rows[] = {
 #if MODEL_HAS_SPECULATION
     {command_speculation, COMMAND_SPECULATION, 0, NEEDS_MODEL},
     {command_feed_ahead, COMMAND_FEED_AHEAD, 3, AT_POSITION},
+    {command_draw_run, COMMAND_DRAW_RUN, 4, AT_POSITION},
 #endif
 #if MODEL_HAS_TEXT
     {command_feed_text, COMMAND_FEED_TEXT, 4, AT_POSITION},

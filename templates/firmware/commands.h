@@ -67,7 +67,7 @@ command_handler command_speculation, command_feed_ahead;
 
 /* commands_steering.c */
 command_handler command_limits, command_rewind, command_save, command_restore, command_steer,
-    command_bias, command_mask, command_draw;
+    command_bias, command_mask, command_draw, command_draw_run;
 
 /* commands_steps.c */
 command_handler command_trace, command_profile;

@@ -128,4 +128,31 @@ int command_draw(MODEL(context) *model, command_call *call)
     return status;
 }
 
+#if MODEL_HAS_SPECULATION
+int command_draw_run(MODEL(context) *model, command_call *call)
+{
+    const uint32_t count = call->words[1], n_logprobs = call->words[2];
+    const uint32_t size = 2u + 2u * n_logprobs;
+    uint32_t token = call->words[3];
+    int status = EDGELLM_OK;
+    if (n_logprobs > (COMMAND_MOST_WORDS - 2u) / 2u || count > COMMAND_MOST_WORDS / size) {
+        return STATUS_MALFORMED;
+    }
+    kept_steering.allowed = NULL;
+    for (uint32_t *row = call->words; !status && call->n_results < count * size; row += size) {
+        status = MODEL(feed_ahead)(model, &token, 1, NULL);
+        status = status ? status
+                        : MODEL(sample_steered)(model, &kept_sampler, &kept_steering, &token,
+                              (edgellm_token_value *)(void *)(row + 2), n_logprobs);
+        call->n_results += size;
+        row[0] = token;
+        row[1] = MODEL(is_stop)(token) != 0;
+        if (row[1]) {
+            break;
+        }
+    }
+    return status;
+}
+#endif
+
 #endif

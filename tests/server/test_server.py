@@ -273,3 +273,14 @@ def test_an_encoder_gives_the_simulators_embeddings(tmp_path):
             status, answer = server.ask("/v1/embeddings", {"input": "a"} | wrong)
             assert (status, answer["error"]["param"]) == (400, *wrong)
         assert server.ask(CHAT, ASK)[1]["error"]["code"] == "unsupported_model"
+
+
+def test_a_draft_changes_no_reply_and_is_restarted_too(server):
+    bodies = [ASK | {"temperature": 0.3}, ASK | {"response_format": {"type": "json_object"}}]
+    expected = [server.ask(CHAT, body)[1]["choices"] for body in bodies]
+    with serving(talker().path, *FAST, "--draft", talker().path) as drafting:
+        for number in range(2):
+            assert [drafting.ask(CHAT, body)[1]["choices"] for body in bodies] == expected
+            runners = [each for each in drafting.process.children() if each.name() == "firmware"]
+            assert len(runners) == 2
+            runners[number].kill()

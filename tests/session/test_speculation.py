@@ -1,7 +1,9 @@
 """Speculation on the simulator and on a runner. The oracle is the bare Simulator."""
 
 import json
+import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from edgellm.files.resources import DEMO_MODEL
 from edgellm.simulator.drafts import Matcher
 from edgellm.simulator.sampling import ONE
 from edgellm.spec import ConvSpec, DeltaSpec
-from tests.support import models, schemas
+from tests.support import models, needs, schemas
 from tests.support.devices import EAGER, SMALL, Line, exported, host_program
 from tests.support.exports import quick_export
 from tests.support.models import attention, layer, tiny
@@ -95,7 +97,7 @@ def test_drafts_change_no_logit_and_both_sessions_make_the_same_ones(kind):
         assert "speculation" in edgellm.verify(export, device).passed
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["full", "recurrent"])
 def test_a_smaller_export_drafts_and_the_reply_stays_the_same(kind):
     """The same weights with another cache guess most tokens, and not all."""
     export, draft = export_of(kind), export_of(kind, kv="int16")
@@ -110,6 +112,28 @@ def test_a_smaller_export_drafts_and_the_reply_stays_the_same(kind):
                     assert list(session.generate(sampler, 40)) == expected
                 assert session.passes - before < (40 if sampler.steers else 28)
                 assert session.drafter is None
+
+
+@pytest.mark.parametrize("kind", ["full", "endless"])
+def test_in_c_a_second_library_drafts_as_a_second_session_does(kind, tmp_path):
+    small, sampler = export_of(kind, kv="int16"), Sampler(2, seed=3, repetition_penalty=1.5)
+    big = edgellm.export(export_of(kind), "host", tmp_path / "big", name="big")
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-fsanitize=address,undefined"]
+    for each in big, small:
+        flags += [f"-I{each.path / 'include'}", each.path / "src" / f"{each.name}.c"]
+    source = Path(__file__).parents[1] / "codegen/consumers/drafter.c"
+    command = [needs.tool("gcc"), *flags, "-fno-sanitize-recover", source, "-o", tmp_path / "app"]
+    subprocess.run(command, check=True)
+    said = subprocess.check_output(
+        [tmp_path / "app", *(e.path / "weights.bin" for e in (big, small))]
+    )
+    rows = [[*map(int, line.split())] for line in said.splitlines()]
+    assert [row[1:] for row in rows] == [plain_reply(big, [5, 6], sampler, 40)] * 4
+    session = edgellm.simulate(big)
+    session.feed([5, 6])
+    with edgellm.speculate(big, session, 4, draft=small):
+        list(session.generate(sampler, 40))
+    assert rows[0][0] == 40 and rows[2][0] <= rows[1][0] == session.passes - 1 < 28
 
 
 def test_a_drafter_that_is_always_wrong_is_seldom_asked():

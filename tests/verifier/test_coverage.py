@@ -77,6 +77,16 @@ FAULTS = {
     ),
     "rewind, endless": ("el_rewind.h", "i += 2u", "i += 4u"),
     "steering": ("el_steer.h", "state->buckets.sums[i] = 0;", ""),
+    "speculation": (
+        "el_check.h",
+        "first_row = last_real;",
+        "first_row = last_real + (last_real == 2u);",
+    ),
+    "speculation, a cursor": (
+        "el_check.h",
+        "ctx->cursor++;",
+        "ctx->cursor += ctx->position != 30u;",
+    ),
     "score": ("el_score.h", "end_row = rows;", "end_row = rows - (rows > 19);"),
     "errors": ("el_feed.h", "tokens[i] >= EL_VOCAB_SIZE", "tokens[i] > EL_VOCAB_SIZE"),
     "prefill, endless": ("el_feed.h", "cursor -= EL_REWIND;", "cursor -= EL_REWIND - 1u;"),

@@ -28,6 +28,13 @@ _SYSTEM = (
     "which tomatoes, basil, lettuce and peppers grow. Answer the gardener's questions plainly, and "
     "say when a reading is outside the range that the plants like. "
 )
+_OPENING = "The lighthouse keeper had not seen a ship in eleven days, and"
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "greedy": {"temperature": 0},
+    "at a temperature of 0.8": {"temperature": 0.8, "seed": 1},
+    "with a presence penalty too": {"temperature": 0.8, "seed": 1, "presence_penalty": 0.5},
+    "with log-probabilities": {"temperature": 0, "logprobs": 0},
+}
 _TOPICS = ("tomatoes", "basil", "lettuce", "peppers", "the heater", "the vents", "the fan", "mist")
 
 
@@ -64,9 +71,11 @@ def second_turn(server: Server, number: int) -> tuple[float, float]:
     return times[0] - start, cpu_s(*processes) - before
 
 
-def decoding(server: Server, positions: int) -> tuple[float, float, float]:
+def decoding(
+    server: Server, positions: int, settings: dict[str, Any]
+) -> tuple[float, float, float]:
     """A streamed completion's seconds for each token, its CPU time, and the server's part."""
-    body = {"prompt": "1, 2, 3, 4, 5, 6, 7, 8,", "temperature": 0, "max_tokens": positions}
+    body = {"prompt": _OPENING, "max_tokens": positions, **settings}
     server.ask("/v1/completions", body | {"max_tokens": 1})  # so that the prompt is cached
     body |= {"stream_options": {"include_usage": True}}
     own, runner, start = cpu_s(server.process), cpu_s(server.runner), time.perf_counter()
@@ -95,18 +104,19 @@ def main() -> None:
         ours = stack.enter_context(serving(given.export, "--threads", threads))
         device = stack.enter_context(start_device(export, threads=given.threads))
         device.feed([1] * 8)
-        benched, served = [], []
-        for _ in rounds:
-            benched.append(
-                1 / bench(export, device, given.positions).summary()["decode_tokens_per_s"]
-            )
-            served.append(decoding(ours, given.positions))
-        print(
-            f"Decoding, ms a token: bench {spread(benched)}, served {spread(s[0] for s in served)}"
-        )
-        ratios = [b / s[0] for b, s in zip(benched, served, strict=True)]
-        print(f"  served over bench, %: {spread(ratios, 100)}")
-        print(f"  the server's own CPU time, µs a token: {spread((s[2] for s in served), 1e6)}")
+        with serving(given.export, "--threads", threads, "--speculate", 0) as plain:
+            cases = {f"{name}, no drafts": (plain, each) for name, each in _SETTINGS.items()}
+            cases |= {f"{name}, drafting": (ours, _SETTINGS[name]) for name in list(_SETTINGS)[:2]}
+            results: dict[str, list[tuple[float, ...]]] = {name: [] for name in cases}
+            for _ in rounds:
+                for name, (server, settings) in cases.items():
+                    rate = bench(export, device, given.positions).summary()["decode_tokens_per_s"]
+                    results[name].append((1 / rate, *decoding(server, given.positions, settings)))
+        for name, rows in results.items():
+            benched, served = (spread(row[column] for row in rows) for column in (0, 1))
+            print(f"Decoding, {name}. ms a token: bench {benched}, served {served}")
+            print(f"  served over bench, %: {spread((row[0] / row[1] for row in rows), 100)}")
+            print(f"  the server's own CPU time, µs a token: {spread((r[3] for r in rows), 1e6)}")
 
         servers = {"edgellm": ours}
         if given.gguf:

@@ -36,6 +36,9 @@ struct el_job {
     uint32_t first_id, end_id, next_id;
     uint32_t penalty;            /* for repetition; 0 is none */
     int result;                  /* what step returns at its end */
+#ifdef EL_AHEAD_HEADER
+    uint32_t second_look; /* see el_ahead.h */
+#endif
 };
 
 /* Marks what a GPU takes over, in an export for a board that has one. See el_offload.h. */

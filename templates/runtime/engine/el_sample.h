@@ -9,8 +9,7 @@
 
 #include "el_compact.h"
 #include "el_feed.h"
-#include "el_largest.h"
-#include "el_logsumexp.h"
+#include "el_many_logits.h"
 #include "el_stream.h"
 
 typedef struct {
@@ -57,8 +56,14 @@ static void el_take_candidates(el_job *job, uint32_t first, uint32_t count, int3
     el_sample_state *state = (el_sample_state *)el_reduction_state(job);
     el_candidate *best = state->best;
     const uint32_t room = state->sampler.top_k ? state->sampler.top_k : EDGELLM_MAX_TOP_K;
+    const int is_counted = el_count_many_logits(&state->buckets, logits, count);
     for (uint32_t i = 0; i < count; i++) {
-        el_count_logit(&state->buckets, logits[i]);
+        if (!is_counted) {
+            el_count_logit(&state->buckets, logits[i]);
+        } else if (state->count == room &&
+                   (i = el_next_above(logits, i, count, best[room - 1u].logit)) == count) {
+            break;
+        }
         if (state->count < room || logits[i] > best[room - 1u].logit) {
             uint32_t at = state->count < room ? state->count++ : room - 1u;
             for (; at && logits[i] > best[at - 1u].logit; at--) {
@@ -171,6 +176,7 @@ int EL_API(begin_sample)(el_context *ctx, const edgellm_sampler *sampler, uint32
         }
         if (draws) {
             state->sampler = *sampler;
+            EL_IF_AHEAD(job->second_look = EL_KEEPS_LOGITS);
             el_open_buckets(&state->buckets, el_constant(&job->pass, el_head.exp2),
                 sampler->temperature);
         }

@@ -33,7 +33,7 @@ static inline void el_fill_segment(const el_context *ctx, el_job *job, uint32_t 
     EL_IF_GPU(ctx,
         ctx->gpu->logits(ctx->gpu, job->next_id / rows * rows, tiles * rows, el_segment(job));
         return);
-    EL_IF_AHEAD(if (ctx->ahead.has_logits) {
+    EL_IF_AHEAD(if (ctx->ahead.has_logits || job->second_look == EL_KEPT_LOGITS) {
         el_copy_within(ctx, el_segment(job),
             el_logits_ahead(ctx, &job->pass) + job->next_id / rows * rows,
             tiles * rows * sizeof(int32_t));
@@ -45,6 +45,10 @@ static inline void el_fill_segment(const el_context *ctx, el_job *job, uint32_t 
     } else {
         el_head_task(job, 0, tiles);
     }
+    EL_IF_AHEAD(if (job->second_look == EL_KEEPS_LOGITS) {
+        el_copy_within(ctx, el_logits_ahead(ctx, &job->pass) + job->next_id / rows * rows,
+            el_segment(job), tiles * rows * sizeof(int32_t));
+    });
 }
 
 /* Gives the sink the ids from next_id to end_id. Returns nonzero if the budget covered them. */
@@ -84,7 +88,9 @@ EL_HOT static int el_advance_head(el_context *ctx, el_job *job)
             return 0;
         }
         job->next_id = job->first_id;
+        EL_IF_AHEAD(job->second_look = job->second_look ? EL_KEPT_LOGITS : EL_ONE_LOOK);
     } while (job->sink->done && job->sink->done(job));
+    EL_IF_AHEAD(job->second_look = EL_ONE_LOOK);
     return el_observe(ctx, job->step);
 }
 
@@ -103,6 +109,7 @@ static el_job *el_open_head(el_context *ctx, const el_sink *sink, uint32_t first
 {
     el_job *job = el_open_job(ctx, el_advance_head, EL_BODY_STEPS);
     EL_IF_AHEAD(job->step += ctx->ahead.has_logits); /* which need no Quantize */
+    EL_IF_AHEAD(job->second_look = EL_ONE_LOOK);
     job->sink = sink;
     job->penalty = 0;
     job->first_id = job->next_id = first;

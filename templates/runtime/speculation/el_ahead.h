@@ -99,9 +99,12 @@ static inline void el_start_ahead(el_context *ctx)
     }
 }
 
-static inline const int32_t *el_logits_ahead(const el_context *ctx, const el_pass *pass)
+static inline int32_t *el_logits_ahead(const el_context *ctx, const el_pass *pass)
 {
-    return el_row(pass, &el_rows_ahead.logits, ctx->ahead.fed - 1u);
+    return el_row(pass, &el_rows_ahead.logits, ctx->ahead.fed - (ctx->ahead.fed != 0u));
 }
+
+/* A draw may look at the logits twice. It keeps them in that row, so that the head runs once. */
+enum { EL_ONE_LOOK, EL_KEEPS_LOGITS, EL_KEPT_LOGITS };
 
 #endif

@@ -80,8 +80,14 @@ static void el_rank_plain(el_steered *s, uint32_t first, uint32_t count, const i
 {
     edgellm_token_value *best = s->logprobs + 1;
     const uint32_t room = s->n_logprobs - 1u;
-    for (uint32_t i = 0; i < count; i++) {
-        el_count_logit(&s->plain, logits[i]);
+    const int is_counted = el_count_many_logits(&s->plain, logits, count);
+    for (uint32_t i = 0; i < count && (room || !is_counted); i++) {
+        if (!is_counted) {
+            el_count_logit(&s->plain, logits[i]);
+        } else if (s->n_found == room &&
+                   (i = el_next_above(logits, i, count, best[room - 1u].value)) == count) {
+            break;
+        }
         if (room && first + i < EL_TOKEN_COUNT &&
             (s->n_found < room || logits[i] > best[room - 1u].value)) {
             uint32_t at = s->n_found < room ? s->n_found++ : room - 1u;

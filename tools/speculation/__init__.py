@@ -1,0 +1,1 @@
+"""Benchmarks of speculation. docs/speculation.md has their figures."""
