@@ -44,6 +44,7 @@ struct el_engine : el_gpu {
     uint8_t *memory; /* the one allocation */
     cudaStream_t stream;
     uint32_t most_blocks; /* of el_stages_kernel, that the GPU runs at once */
+    uint32_t prefetched_bytes;
     el_gemm_kind gemm;
     int32_t *last_logits;     /* null until the head has run */
     const uint8_t *logits_of; /* their hidden row, until anything may have changed it */
@@ -123,14 +124,14 @@ static void el_launch_gemm(el_engine *e, uint32_t step)
 static void el_launch_steps(el_engine *e, uint32_t first, uint32_t end)
 {
     el_call *call = &e->mirror.call, *gpu_call = &e->control()->call;
-    call->schedule.fill(e->mirror.steps, first, end, &call->pass, e->gemm);
+    call->schedule.fill(e->mirror.steps, first, end, &call->pass, e->gemm, e->most_blocks);
     const el_stage *stages = call->schedule.stages;
     const uint32_t count = call->schedule.count;
     if (!e->upload(gpu_call, call, (size_t)((const char *)(stages + count) - (const char *)call))) {
         return;
     }
-    el_launch launch = {
-        e->memory, &gpu_call->pass, e->control()->steps, NULL, &gpu_call->progress, 0, 0};
+    el_launch launch = {e->memory, &gpu_call->pass, e->control()->steps, NULL, &gpu_call->progress,
+        e->prefetched_bytes, 0, 0};
     for (uint32_t i = 0, stop = 1; i < count; i = stop++) {
         if (stages[i].work == EL_WORK_GEMM) {
             el_launch_gemm(e, stages[i].step);

@@ -46,7 +46,7 @@ static __device__ __forceinline__ int el_lower_bytes(int raised, uint32_t bits)
 
 /* A lane's octet of an even row and the next, from some group on. */
 template <uint32_t Format> struct el_pair_reader : el_row_reader<Format> {
-    static __device__ uint32_t octet() { return threadIdx.x % EL_OCTETS; }
+    static __device__ uint32_t octet() { return el_thread_index() % EL_OCTETS; }
 
     __device__ el_pair_reader(const uint8_t *weights, const el_planes &planes, uint32_t row)
         : el_row_reader<Format>(weights, planes, row, octet())

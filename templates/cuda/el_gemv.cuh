@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* A matrix times a few tokens, which waits for memory and so reads each weight once.
  *
- * A task is some bands of 16 rows, for up to 8 tokens. A band's warps split its groups, so that
- * each has all its loads in flight at once, and they add their sums through shared memory. Several
- * tokens go through a tensor core, which takes the same instructions for 8 as for 2.
+ * A task is some bands of 16 rows, for up to 8 tokens. A band's warps split its groups, each loads
+ * several at once, and they add their sums through shared memory. Several tokens go through a
+ * tensor core, which takes the same instructions for 8 as for 2.
  */
 #ifndef EL_GEMV_CUH
 #define EL_GEMV_CUH
@@ -12,25 +12,29 @@
 #include "el_thread_group.cuh"
 #include "runtime/el_head.h"
 
-#define EL_WARP_GROUPS 8u /* what a warp takes of a band, unless there are too few warps */
+/* What a warp takes of a band: as many groups as it loads at once, or enough to repay its start. */
+#define EL_FEWEST_GROUPS 8u
+#define EL_AMPLE_GROUPS 32u
 
 struct el_gemv_room {
     int32_t sums[EL_WARPS][EL_TOKEN_TILE][EL_BAND];
 };
 
-static uint32_t el_warp_bits(uint32_t groups)
-{
-    uint32_t bits = 0;
-    while (1u << bits < EL_WARPS && EL_WARP_GROUPS << bits < groups) {
-        bits++;
-    }
-    return bits;
-}
-
 static uint32_t el_gemv_tasks(const el_gpu_matmul &m, uint32_t tokens)
 {
     const uint32_t bands = EL_WARPS >> m.warp_bits;
     return ((m.blocks * m.bands() - 1u) / bands + 1u) * ((tokens - 1u) / EL_TOKEN_TILE + 1u);
+}
+
+/* A band gets more warps while they have ample work, or while some of the GPU has none. */
+static void el_choose_warps(el_gpu_matmul *m, uint32_t most_blocks)
+{
+    for (m->warp_bits = 0; 1u << m->warp_bits < EL_WARPS; m->warp_bits++) {
+        const uint32_t most = el_gemv_tasks(*m, 1) < most_blocks ? EL_FEWEST_GROUPS : EL_AMPLE_GROUPS;
+        if (m->planes.groups <= most << m->warp_bits) {
+            break;
+        }
+    }
 }
 
 /* Tasks that read the same weights are neighbours. */
@@ -170,7 +174,7 @@ static __device__ void el_gemv(const el_gpu_matmul &m, const el_head_params *hea
     const uint32_t first = task.first_token, warp = el_warp::index();
     const uint32_t slices = 1u << m.warp_bits, slice = warp & (slices - 1u);
     const el_band band(m, task.first_band + (warp >> m.warp_bits));
-    const uint32_t row = band.row + threadIdx.x % EL_BAND;
+    const uint32_t row = band.row + el_warp::rank() % EL_BAND;
     const int32_t row_scale = m.row_scale(memory, band.block, row); /* it sets out early */
 
     const el_gemv_part part = {
@@ -190,7 +194,7 @@ static __device__ void el_gemv(const el_gpu_matmul &m, const el_head_params *hea
         int32_t sum = 0;
 #pragma unroll
         for (uint32_t i = 0; i < EL_WARPS; i++) {
-            sum += i < slices ? room->sums[warp - slice + i][token][threadIdx.x % EL_BAND] : 0;
+            sum += i < slices ? room->sums[warp - slice + i][token][row % EL_BAND] : 0;
         }
         sum = el_mul_q16(sum, row_scale);
         if (head) {
@@ -204,17 +208,17 @@ static __device__ void el_gemv(const el_gpu_matmul &m, const el_head_params *hea
 
 /* Weights depend on no stage, so a task's can travel while its block waits for x. */
 static __device__ void el_prefetch_gemv(const el_gpu_matmul &m, const el_pass *pass,
-    const uint8_t *weights, uint32_t index)
+    const uint8_t *weights, uint32_t index, uint32_t most_bytes)
 {
-    constexpr uint32_t line = 64; /* what L2 takes from DRAM at once */
+    constexpr uint32_t line = EL_FETCH_BYTES;
     const el_gemv_task task(m, pass, index);
     const el_band band(m, task.first_band);
     const el_planes &planes = m.planes;
     const uint32_t row = m.stored(band.block, band.row);
     const size_t first = planes.cell(row - row % planes.tile_rows(), 0), left = planes.cells() - first;
-    const uint32_t wanted = task.bands * EL_BAND * planes.groups;
-    const uint32_t cells = left < wanted ? (uint32_t)left : wanted;
     const uint32_t size = el_vectors(planes.format) * EL_VECTOR_BYTES;
+    const uint32_t wanted = el_least(task.bands * EL_BAND * planes.groups, most_bytes / size);
+    const uint32_t cells = left < wanted ? (uint32_t)left : wanted;
     EL_SHARE(el_thread_block, i, cells * size / line) {
         el_prefetch(weights + planes.at + first * size + i * line);
     }

@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+#define EL_FETCH_BYTES 64u /* what L2 takes from DRAM at once */
 #define EL_FIRST_MMA_ARCH 80
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 10 * EL_FIRST_MMA_ARCH
 #define EL_HAS_MMA 1
@@ -16,6 +17,15 @@
 
 #define EL_LAUNCH(kernel, grid, threads, stream, ...) \
     kernel<<<grid, threads, 0, stream>>>(__VA_ARGS__)
+
+/* threadIdx.x, read afresh. Otherwise the compiler would move all that any task derives from it out
+ * of the loop over tasks, and run out of registers. */
+static __device__ __forceinline__ uint32_t el_thread_index()
+{
+    uint32_t index;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    return index;
+}
 
 /* D [16][8] = A [16][32] times B [32][8], in signed bytes, by a whole warp. With g = lane / 4 and
  * t = lane % 4, and four bytes along k in each word, a lane holds:

@@ -20,7 +20,7 @@ static __device__ int32_t el_rank_tokens(el_logit_stats *stats, const int32_t *l
     uint64_t own = 0;
     int32_t largest = INT32_MIN;
 #pragma unroll 8
-    EL_SHARE(el_thread_block, token, EL_TOKEN_COUNT) {
+    EL_EACH(el_thread_block, token, EL_TOKEN_COUNT) {
         own = el_most()(own, el_sort_key(logits[token], token));
     }
     for (uint32_t place = 0; place < stats->count; place++) {
@@ -54,7 +54,8 @@ static __device__ void el_fill_buckets(el_logit_stats *stats, const int16_t *exp
     for (uint32_t depth = 0; depth < EL_DEPTH; depth++) {
         exp_scores[depth][threadIdx.x] = 0;
     }
-    EL_SHARE(el_thread_block, token, EL_TOKEN_COUNT) {
+#pragma unroll 4
+    EL_EACH(el_thread_block, token, EL_TOKEN_COUNT) {
         const el_level level = el_level_of(&buckets, logits[token]);
         const uint32_t depth = el_depth_of(&buckets, level);
         if (depth < EL_DEPTH) {

@@ -30,7 +30,8 @@ static __device__ int32_t el_gpu_norm_head(const el_norm_params *p, const el_pas
     }
 
     uint64_t squares = 0;
-    EL_SHARE(Group, i, size) {
+#pragma unroll 4
+    EL_EACH(Group, i, size) {
         squares += el_sum_squares(x + i, 1, up);
     }
     squares = Group::reduce(squares, el_sum());

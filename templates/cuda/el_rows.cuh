@@ -82,8 +82,8 @@ static __device__ void el_prefetch_steps(const el_gpu_step *steps, uint32_t coun
     const el_pass *pass)
 {
     for (const el_gpu_step *step = steps; step < steps + count; step++) {
-        EL_SHARE(el_thread_block, i, EL_IS(step, norm) ? step->norm.size / 32u : 0u) {
-            el_prefetch((const int16_t *)el_constant(pass, step->norm.weights) + 32u * i);
+        EL_SHARE(el_thread_block, i, EL_IS(step, norm) ? 2u * step->norm.size / EL_FETCH_BYTES : 0u) {
+            el_prefetch((const char *)el_constant(pass, step->norm.weights) + i * EL_FETCH_BYTES);
         }
     }
 }

@@ -52,8 +52,19 @@ struct el_schedule {
         }
     }
 
+    /* A warp that has a head to itself never waits for another, but there must be work for all. */
+    void add_attention(uint32_t step, uint32_t heads, uint32_t most_blocks)
+    {
+        const uint32_t tasks = (heads - 1u) / EL_ATTENTION_WARPS + 1u;
+        if (tasks >= most_blocks) {
+            add(EL_WORK_HEADS, step, tasks);
+        } else {
+            add(EL_WORK_ATTENTION, step, heads);
+        }
+    }
+
     void fill(const el_gpu_step *steps, uint32_t first, uint32_t end, const el_pass *pass,
-        el_gemm_kind gemm)
+        el_gemm_kind gemm, uint32_t most_blocks)
     {
         const uint32_t rows = pass->end_row - pass->first_row;
         count = 0;
@@ -68,7 +79,7 @@ struct el_schedule {
                 add_gemv(steps, i, rows);
                 continue;
             } else if (EL_IS(step, attention)) {
-                add(EL_WORK_ATTENTION, i, rows * step->attention.n_heads);
+                add_attention(i, rows * step->attention.n_heads, most_blocks);
             } else if (EL_IS(step, indexer)) {
                 add(EL_WORK_RANKS, i, rows * ((pass->cursor + pass->end_row - 1u) / EL_THREADS + 1u));
             } else if (EL_IS(step, delta)) {

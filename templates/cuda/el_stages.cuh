@@ -22,6 +22,7 @@ enum el_work {
     EL_WORK_ROWS,      /* a task is the small ops of one row */
     EL_WORK_GEMV,      /* some bands of a matrix */
     EL_WORK_ATTENTION, /* one head of one row */
+    EL_WORK_HEADS,     /* the same, for each warp */
     EL_WORK_RANKS,     /* some keys of one row */
     EL_WORK_DELTA,     /* one head */
     EL_WORK_HISTORY,   /* all of it */
@@ -47,6 +48,7 @@ struct el_launch {
     const el_gpu_step *steps;
     const el_stage *stages;
     el_progress *progress;
+    uint32_t prefetched_bytes; /* for each block */
     uint32_t end;       /* of the tasks */
     uint32_t overdrawn; /* each block of the pass's earlier launches drew one number too many */
 };
@@ -119,10 +121,8 @@ static __device__ void el_run_task(const el_stage &stage, const el_gpu_step *ste
             }
             el_gpu_step_row(step + i, pass, pass->first_row + task, ranks);
         }
-    } else if (EL_IS(step, attention)) { /* the last rows have the most keys, so they go first */
-        const uint32_t heads = step->attention.n_heads;
-        el_gpu_attention(&step->attention, pass, pass->end_row - 1u - task / heads, task % heads,
-            &room->head);
+    } else if (EL_IS(step, attention)) {
+        el_gpu_attention(&step->attention, pass, task, stage.work == EL_WORK_HEADS, &room->head);
     } else if (EL_IS(step, indexer)) {
         el_gpu_rank(&step->indexer, pass, pass->first_row + task % rows, task / rows * EL_THREADS,
             ranks);
@@ -159,7 +159,8 @@ static __global__ void __launch_bounds__(EL_THREADS, 3) el_stages_kernel(el_laun
             const el_gpu_step *step = launch.steps + stage.step;
             el_copy_to_shared(steps, step, stage.n_steps);
             if (stage.work == EL_WORK_GEMV) {
-                el_prefetch_gemv(step->matmul, &pass, launch.memory, claim.task - stage.first);
+                el_prefetch_gemv(step->matmul, &pass, launch.memory, claim.task - stage.first,
+                    launch.prefetched_bytes);
             } else if (stage.work == EL_WORK_ROWS) {
                 el_prefetch_steps(step, stage.n_steps, &pass);
             }

@@ -42,8 +42,8 @@ static void el_describe_matmul(const el_engine *e, el_gpu_matmul *m, const el_ma
     m->blocks = m->planes.tiles / tiles;
     m->rows = rows;
     m->padded_rows = tiles * m->planes.tile_rows();
-    m->warp_bits = el_warp_bits(m->planes.groups);
     m->exponent = matrix.exponent;
+    el_choose_warps(m, e->most_blocks);
 }
 
 static el_gpu_step *el_copy_step(el_engine *e, uint32_t table, uint32_t index, const void *params)
@@ -118,7 +118,8 @@ static bool el_choose_kernels(el_engine *e, const cudaDeviceProp &device)
             EL_THREADS, 0))) {
         return false;
     }
-    e->most_blocks = (uint32_t)(blocks * device.multiProcessorCount);
+    e->most_blocks = (uint32_t)el_max(blocks * device.multiProcessorCount, 1);
+    e->prefetched_bytes = (uint32_t)device.l2CacheSize / 2u / e->most_blocks;
     e->gemm = compiled.ptxVersion >= EL_FIRST_MMA_ARCH ? EL_TENSOR_GEMM
               : EL_HAS_TVM_GEMM                        ? EL_TVM_GEMM
                                                        : EL_NO_GEMM;
@@ -134,6 +135,10 @@ static const char *el_open_engine(el_engine *e, const el_context *ctx, cudaDevic
         !e->check(cudaStreamCreateWithFlags(&e->stream, cudaStreamNonBlocking))) {
         return "CUDA finds no usable GPU";
     }
+    const char *const unable = "the GPU cannot run this build's kernels";
+    if (!el_choose_kernels(e, *device)) {
+        return unable;
+    }
     if (!e->check(cudaMalloc((void **)&e->memory, EL_GPU_BYTES))) {
         return "the GPU has no room for the model";
     }
@@ -141,8 +146,7 @@ static const char *el_open_engine(el_engine *e, const el_context *ctx, cudaDevic
     e->check(cudaMemsetAsync(e->memory, 0, EL_GPU_BYTES, e->stream));
     el_upload_tables(e, EL_API(gpu_tables)());
     el_upload_weights(e, ctx->weights);
-    return e->wait() && el_choose_kernels(e, *device) ? NULL
-                                                      : "the GPU cannot run this build's kernels";
+    return e->wait() ? NULL : unable;
 }
 
 static void el_close_engine(el_engine *e)

@@ -7,6 +7,7 @@
 #ifndef EL_THREAD_GROUP_CUH
 #define EL_THREAD_GROUP_CUH
 
+#include "el_instructions.cuh"
 #include "runtime/el_align.h"
 #include "runtime/el_step.h"
 
@@ -33,15 +34,20 @@ static __device__ T el_across_lanes(T value, Join join, uint32_t lanes)
 }
 
 struct el_warp {
-    static __device__ uint32_t rank() { return threadIdx.x % EL_WARP; }
+    static __device__ uint32_t rank() { return el_thread_index() % EL_WARP; }
     static __device__ uint32_t size() { return EL_WARP; }
-    static __device__ uint32_t index() { return threadIdx.x / EL_WARP; }
+    static __device__ uint32_t index() { return el_thread_index() / EL_WARP; }
     static __device__ uint32_t count() { return EL_WARPS; }
 
     template <class T, class Join> static __device__ T reduce(T value, Join join)
     {
         return el_across_lanes(value, join, EL_WARP);
     }
+
+#if __CUDA_ARCH__ >= 800
+    static __device__ int reduce(int value, el_sum) { return __reduce_add_sync(EL_ALL_LANES, value); }
+    static __device__ int reduce(int value, el_most) { return __reduce_max_sync(EL_ALL_LANES, value); }
+#endif
 };
 
 static __device__ uint64_t *el_warp_results()
@@ -51,7 +57,7 @@ static __device__ uint64_t *el_warp_results()
 }
 
 struct el_thread_block {
-    static __device__ uint32_t rank() { return threadIdx.x; }
+    static __device__ uint32_t rank() { return el_thread_index(); }
     static __device__ uint32_t size() { return EL_THREADS; }
 
     /* It is also a barrier. */
@@ -72,8 +78,10 @@ struct el_thread_block {
     }
 };
 
-/* Loops over a member's share of 0 to `count`. Neighbours take neighbouring elements. */
-#define EL_SHARE(group, i, count) for (uint32_t i = group::rank(); i < (count); i += group::size())
+/* Loops over a member's share of 0 to `count`. Neighbours take neighbouring elements. Unrolling
+ * costs registers and instruction cache, so it is kept for long loops that only load. */
+#define EL_EACH(group, i, count) for (uint32_t i = group::rank(); i < (count); i += group::size())
+#define EL_SHARE(group, i, count) _Pragma("unroll 1") EL_EACH(group, i, count)
 
 /* out[i] = value(i) over a member's share. A compiler may not move a load past a store, so this
  * finds several values before it stores any, and their loads are in flight together. */
@@ -81,6 +89,7 @@ template <class Group, class Value>
 static __device__ void el_fill(int32_t *out, uint32_t count, Value value)
 {
     constexpr uint32_t batch = 4;
+#pragma unroll 1
     for (uint32_t first = Group::rank(); first < count; first += batch * Group::size()) {
         int32_t values[batch];
 #pragma unroll
@@ -101,7 +110,7 @@ template <class Group> static __device__ int32_t el_group_absmax(const int32_t *
 {
     int32_t absmax = 0;
 #pragma unroll 4
-    EL_SHARE(Group, i, count) {
+    EL_EACH(Group, i, count) {
         absmax = el_max(absmax, x[i] ^ (x[i] >> 31));
     }
     return Group::reduce(absmax, el_most());

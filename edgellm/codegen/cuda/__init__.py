@@ -15,7 +15,6 @@ from edgellm.files import resources
 from edgellm.graph import Graph, ops
 from edgellm.graph.constants import group_count, matrix_bytes
 from edgellm.graph.formats import FORMATS, WeightFormat
-from edgellm.graph.numerics import KEY_BLOCK
 from edgellm.planner.placement import Placement
 from edgellm.targets.kernels.kernel_set import PORTABLE
 
@@ -134,7 +133,7 @@ def _tvm_gemms(placement: Placement, arch: str) -> dict[str, Kernel]:
 
 
 def _defines(placement: Placement, memory: GpuMemory) -> dict[str, int]:
-    graph, plan, matrices = placement.graph, placement.plan, placement.request.kernels.matrices
+    graph, matrices = placement.graph, placement.request.kernels.matrices
     threads = _threads(max(op.width for op in graph.body if not isinstance(op, ops.Linear)))
     return {
         "BODY_STEPS": len(graph.body),
@@ -143,7 +142,7 @@ def _defines(placement: Placement, memory: GpuMemory) -> dict[str, int]:
         "TOKEN_COUNT": graph.n_tokens,
         "MOST_ROWS": _most_rows(placement),
         "THREADS": threads,
-        **_attention_sizes(graph, max(plan.context, plan.score_rows), threads // _WARP),
+        **_attention_sizes(graph, threads // _WARP),
         "GPU_LOGITS_AT": memory.logits_at,
         "GPU_RANKS_AT": memory.ranks_at,
         "GPU_STAGING_AT": memory.staging_at,
@@ -158,16 +157,16 @@ def _threads(widest: int) -> int:
     return next((threads for threads in (64, 128) if widest <= 4 * threads), 256)
 
 
-def _attention_sizes(graph: Graph, most_keys: int, most_warps: int) -> dict[str, int]:
+def _attention_sizes(graph: Graph, most_warps: int) -> dict[str, int]:
     """The sizes of el_head_room in el_attention.cuh."""
     steps = [op for op in graph.ops if isinstance(op, ops.Attention)]
     dim = max((op.dim for op in steps), default=1)
     v_dim = max((op.v_dim for op in steps), default=1)
-    fitting = (_SHARED_MEMORY_BYTES - _TABLE_BYTES - 8 * dim - 4 * v_dim) // (4 * v_dim + 544)
+    fitting = (_SHARED_MEMORY_BYTES - _TABLE_BYTES) // (2 * dim + 8 * v_dim + 512)
     if fitting < 1:
         raise InputError(
             f"Attention heads of {dim:,} and {v_dim:,} dimensions do not fit a GPU's shared "
             "memory. Choose a board without a GPU."
         )
-    warps = min(fitting, most_warps, -(-most_keys // (2 * KEY_BLOCK)))
+    warps = min(fitting, most_warps)
     return {"MOST_KEY_DIM": dim, "MOST_V_DIM": v_dim, "ATTENTION_WARPS": warps}

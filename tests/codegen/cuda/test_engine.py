@@ -29,7 +29,8 @@ from tests.support.models import (
 )
 from tests.support.native import OBSERVER, Library, words
 
-SPEC = tiny(layer(ConvSpec(taps=3), FfnSpec(width=288)), layer(attention(2, 1, 40)), vocab_size=300)
+LAYERS = layer(ConvSpec(taps=3), FfnSpec(width=288)), layer(attention(2, 1, 40))
+SPEC = replace(tiny(*LAYERS, vocab_size=300), max_context=200)
 TOKENS = random_tokens(SPEC)
 SAMPLERS = [
     Sampler(),
@@ -47,7 +48,7 @@ def built(tmp_path_factory):
     embedding = model.tensors["embed.weight"]
     model = with_tensors(model, {"embed.weight": np.tile(embedding[:150], (2, 1))})  # ties
     folder = tmp_path_factory.mktemp("gpu")
-    return GpuLibrary(gpu_export(model, folder, chunk=40, score_rows=4))
+    return GpuLibrary(gpu_export(model, folder, context=200, chunk=40, score_rows=4))
 
 
 @pytest.fixture
@@ -179,6 +180,8 @@ def exercise(library):
     for seed in range(300):
         sampler = replace(SAMPLERS[-1], seed=seed, repetition_penalty=16)
         assert library.sample(sampler) == simulator.sample(sampler)
+    # A head's warps go round a second time.
+    assert_same_logits(library, random_tokens(SPEC, 200), [197, 1, 1, 1])
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -196,7 +199,9 @@ def test_the_shim_catches_a_missing_barrier_of_the_delta_rule(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_shim_catches_a_missing_barrier(library):
-    barriers = [each for each in lines_of(library, "*", "__sync") if each[0] != "el_delta.cuh"]
+    # The shim's lanes see each other's writes at once, so it cannot miss what only orders them.
+    found = lines_of(library, "*", "__sync(?!.*orders no memory)")
+    barriers = [each for each in found if each[0] != "el_delta.cuh"]
     assert passes_without(library, "no such file", 1, exercise)
     assert len(barriers) > 15
     assert [barrier for barrier in barriers if passes_without(library, *barrier, exercise)] == []

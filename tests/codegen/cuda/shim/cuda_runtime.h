@@ -45,6 +45,9 @@ inline int __clz(int value)
 }
 
 int __dp4a(int a, int b, int sum);
+int __dp2a_lo(int a, int b, int sum);
+int __reduce_add_sync(unsigned mask, int value);
+int __reduce_max_sync(unsigned mask, int value);
 void __trap();
 unsigned atomicAdd(unsigned *counter, unsigned value);
 
@@ -58,6 +61,7 @@ void shim_fence(const char *file, int line);
 #define __threadfence() shim_fence(__FILE__, __LINE__)
 
 /* In place of el_instructions.cuh. */
+#define el_thread_index() (threadIdx.x)
 int4 el_mma(int4 a, int2 b);
 void el_prefetch(const void *memory);
 uint32_t shim_poll(const uint32_t *counter, const char *file, int line);
@@ -104,7 +108,7 @@ enum { cudaStreamNonBlocking = 1 };
 
 struct cudaDeviceProp {
     char name[256];
-    int major, minor, multiProcessorCount;
+    int major, minor, multiProcessorCount, l2CacheSize;
 };
 
 struct cudaFuncAttributes {

@@ -370,6 +370,32 @@ int __dp4a(int a, int b, int sum)
     return sum;
 }
 
+int __dp2a_lo(int a, int b, int sum)
+{
+    return sum + (int16_t)a * (int8_t)b + (int16_t)(a >> 16) * (int8_t)(b >> 8);
+}
+
+/* Each lane offers its value as in a shuffle, and then reads all the others. */
+template <class Join> static int reduce_warp(unsigned mask, int value, Join join)
+{
+    const unsigned turn = current->shuffles % 2;
+    shim_shuffle(mask, (uint64_t)value, 0);
+    for (unsigned apart = 1; apart < WARP; apart++) {
+        value = join(value, (int)present->fibers[(current - present->fibers) ^ apart].offered[turn]);
+    }
+    return value;
+}
+
+int __reduce_add_sync(unsigned mask, int value)
+{
+    return reduce_warp(mask, value, [](int a, int b) { return (int)((unsigned)a + (unsigned)b); });
+}
+
+int __reduce_max_sync(unsigned mask, int value)
+{
+    return reduce_warp(mask, value, [](int a, int b) { return std::max(a, b); });
+}
+
 void __trap()
 {
     fail("a kernel trapped");
@@ -475,7 +501,7 @@ cudaError_t cudaGetDevice(int *index)
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *device, int)
 {
-    *device = cudaDeviceProp{"CPU shim", 8, 7, 2};
+    *device = cudaDeviceProp{"CPU shim", 8, 7, 2, 256 << 10};
     return enter();
 }
 
