@@ -26,7 +26,7 @@ from edgellm.grammar.layout import lay_out, unnamed_fields
 from edgellm.grammar.reading import check_commands
 from edgellm.graph import Graph
 from edgellm.graph.constants import weight_bytes
-from edgellm.graph.formats import WIDEST
+from edgellm.graph.formats import FORMATS, INT5, WIDEST, WeightFormat
 from edgellm.importers import load_model
 from edgellm.model import Model
 from edgellm.planner import plan_memory
@@ -111,7 +111,7 @@ def export(
             report_edits_left_behind(origin, job.board, progress)
         report = origin.report
     else:
-        quantised = quantise(origin, job.options, progress)
+        quantised = quantise(origin, job.options, progress, formats=job.fast_formats)
         graph, report = job.with_prefix(quantised.graph), quantised.report
         planned = job.place(graph)  # with the types that the quantiser chose
         if not graph.is_encoder:  # training has measured one of those
@@ -176,6 +176,11 @@ class _Job:
     @property
     def kept(self) -> tuple[str, ...]:
         return self.inherited.kept if self.inherited else ()
+
+    @property
+    def fast_formats(self) -> tuple[WeightFormat, ...]:
+        """What spare bytes may buy. A microcontroller has only a slow kernel for int5."""
+        return tuple(f for f in FORMATS.values() if self.board.cpu.hosted or f is not INT5)
 
     def shapes(self) -> Graph:
         origin = self.origin

@@ -4,12 +4,9 @@ It reads fixed texts in one pass, a matrix at a time, so it suits even the quick
 a call of a tool, because prose hides the errors that garble those.
 """
 
-import json
 import operator
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
@@ -19,15 +16,14 @@ from edgellm.bundle.options import Options
 from edgellm.errors import InputError
 from edgellm.graph import Graph
 from edgellm.graph.formats import WIDEST
-from edgellm.graph.numerics import LOGIT_BITS, Floats
+from edgellm.graph.numerics import Floats
 from edgellm.progress import Progress
-from edgellm.quant.evaluation import compare
-from edgellm.quant.gradients import whole_rows
+from edgellm.quant.distance import Text, float_results, scores
 from edgellm.quant.samples import sample_length
+from edgellm.quant.texts import markup
 from edgellm.simulator import Simulator
-from edgellm.simulator.pooling import cosines, pool_exactly, pool_float
-from edgellm.simulator.reference import FloatPass
-from edgellm.tokenizer import Tokenizer, render_chat
+from edgellm.simulator.pooling import cosines, pool_exactly
+from edgellm.tokenizer import Tokenizer
 
 KL_LIMIT = 0.25  # in nats, for the mean over a text
 TOKEN_KL_LIMIT = 1.0  # for the worst token of a call, since one wrong token spoils it
@@ -62,9 +58,7 @@ _SUBJECTS = {
 
 
 @dataclass(frozen=True)
-class _Text:
-    tokens: list[int]
-    first_scored: int = 0  # the row that predicts the first scored token
+class _Text(Text):
     by_worst: bool = False
 
     @property
@@ -83,7 +77,7 @@ def check_damage(
     texts = _texts(graph, tokenizer)
     measure = "cosine" if graph.pooling else "kl"
     with progress.task("Comparing with the float model"):
-        wanted = _float_results(reference, texts)
+        wanted = dict(zip(texts, float_results(reference, list(texts.values())), strict=True))
         figures = {name: _figure(graph, text, wanted[name]) for name, text in texts.items()}
     if not figures:
         return {}
@@ -125,51 +119,17 @@ def _shared(a: list[int], b: list[int]) -> int:
 
 
 def _tool_call(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
-    """A prompt, and the same with its call: in the template's own form for tools, if it has one."""
-    asked: list[Any] = [{"role": "user", "content": _REQUEST}]
-    call = {"type": "function", "id": "call00001", "function": _CALL}
-    answer: Any = {"role": "assistant", "content": "", "tool_calls": [call]}
-    tools = [{"type": "function", "function": _TOOL}]
-    with suppress(InputError):
-        prompt = render_chat(tokenizer, asked, tools=tools)
-        whole = render_chat(tokenizer, [*asked, answer], False, tools=tools)
-        if whole.count("set_timer") > prompt.count("set_timer") > 0:
-            return tokenizer.encode_markup(prompt), tokenizer.encode_markup(whole)
-    request = f"Answer with a call of this tool, in JSON: {json.dumps(_TOOL)}\n\n{_REQUEST}"
-    ids = tokenizer.encode_markup(render_chat(tokenizer, [{"role": "user", "content": request}]))
-    return ids, ids + tokenizer.encode_after_markup(json.dumps(_CALL))
-
-
-def _float_results(reference: Graph, texts: Mapping[str, _Text]) -> dict[str, Floats]:
-    """The scored logits of each text, or its embedding. The texts share each read of a tensor."""
-    real = lru_cache(maxsize=4)(lambda name: reference.reals[name]())
-    passes = {
-        name: FloatPass(reference, whole_rows(reference, np.array([text.tokens])), {}, real)
-        for name, text in texts.items()
-    }
-    results = {}
-    for index, op in enumerate(reference.body if reference.pooling else reference.ops):
-        for name, work in passes.items():
-            results[name] = work.run(index, index + 1)[0]
-            if op is reference.hidden:
-                work.tensors[op.out] = work.tensors[op.out][:, texts[name].first_scored :]
-    if pooling := reference.pooling:
-        return {name: pool_float(rows, pooling) for name, rows in results.items()}
-    return results
+    """A prompt, and the same with its call."""
+    chat = {"tools": [_TOOL], "turns": [{"user": _REQUEST, "call": _CALL}]}
+    prompt, whole = (markup(tokenizer, chat, prompt_only) for prompt_only in (True, False))
+    return tokenizer.encode_markup(prompt), tokenizer.encode_markup(whole)
 
 
 def _figure(graph: Graph, text: _Text, wanted: Floats) -> float:
-    simulator, first = Simulator(graph, len(text.tokens)), text.first_scored
     if graph.pooling:
-        found = pool_exactly(simulator.hidden_rows(text.tokens), graph.pooling)
-        return float(cosines(found.astype(np.float32), wanted))
-    if first:
-        simulator.advance(text.tokens[:first])
-    rest = text.tokens[first:]
-    exact = simulator.feed(rest) if graph.causal else simulator.score([rest], "set")[1]
-    logits = np.ldexp(exact[:, : graph.n_tokens].astype(np.float32), -LOGIT_BITS)
-    unused = np.zeros(len(logits), np.int64)
-    divergences = compare(logits, wanted[:, : graph.n_tokens], unused)[0]
+        rows = Simulator(graph, len(text.tokens)).hidden_rows(text.tokens)
+        return float(cosines(pool_exactly(rows, graph.pooling).astype(np.float32), wanted))
+    divergences = scores(graph, text, wanted)[0]
     return float(divergences.max() if text.by_worst else divergences.mean())
 
 

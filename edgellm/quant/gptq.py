@@ -12,13 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgellm.graph.numerics import GROUP, Floats, Ints
+from edgellm.quant.algebra import NUMPY, Algebra
 from edgellm.quant.grid import Grid, extremes, landings, pad_columns, reciprocal
-from edgellm.quant.hessian import Hessian
 
 # Both covariances come from few samples, so they understate their quietest directions. This much of
 # the median pivot is added to each diagonal. The mean would not do: a few directions can be
 # thousands of times louder than the rest.
-_DAMPING = 0.6
+_DAMPING = 0.3
+_SCARCE_DAMPING = 1.2  # and this much more, times the columns for each token
+_JITTER = 2e-3  # rounding in the sums can leave a covariance slightly indefinite
+_PIVOT_SAMPLE = 512
+_BLOCK_COLUMNS = 256
 _ROW_BLOCKS = 8
 _MAX_BLOCK_ROWS = 512  # keeps the candidates of a block in the cache
 
@@ -32,60 +36,56 @@ class Feedback:
     costs: Floats  # of a unit of rounding error in each column, after the later ones make up for it
 
     @classmethod
-    def of(cls, inputs: Floats) -> "Feedback":
-        damped = _damped(inputs)
-        padded = pad_columns(pad_columns(damped).T)
-        spare = np.arange(len(damped), len(padded))
-        padded[spare, spare] = np.diagonal(damped).min() * 1e-6
-        importance = np.diagonal(padded).reshape(-1, GROUP)
+    def of(cls, inputs: Floats, n_tokens: float = np.inf, algebra: Algebra = NUMPY) -> "Feedback":
+        """`n_tokens` says how far the covariance can be trusted."""
+        size = len(inputs)
+        importance = pad_columns(np.diagonal(inputs)).reshape(-1, GROUP)
         within = np.argsort(-importance, axis=1, kind="stable")
         groups = np.argsort(-importance.sum(axis=1), kind="stable")
         order = (within[groups] + groups[:, None] * GROUP).ravel()
-        root = _upper_root(padded[np.ix_(order, order)])
-        pivots = np.diagonal(root)
-        return cls(order, (root / pivots).astype(np.float32), (pivots**2).astype(np.float32))
+        if size < len(order):
+            inputs = pad_columns(pad_columns(inputs).T)
+        root = _damped_root(inputs, order, size / n_tokens, algebra)
+        pivots = np.diagonal(root).copy()
+        root /= pivots
+        return cls(order, root, pivots**2)
 
 
-def _damped(covariance: Floats) -> NDArray[Any]:
-    """In float64, and in units of the mean of its diagonal."""
-    damped, diagonal = covariance.astype(np.float64), np.diag_indices_from(covariance)
-    damped /= damped[diagonal].mean() or 1
-    # Rounding in the sums can leave it slightly indefinite.
-    damped[diagonal] = damped[diagonal] * (1 + 1e-3) + 1e-6
-    damped[diagonal] += _DAMPING * np.median(np.diagonal(np.linalg.cholesky(damped))) ** 2
-    return damped
+def _damped_root(covariance: Floats, order: Ints, scarcity: float, algebra: Algebra) -> Floats:
+    """The upper triangular C for which the damped covariance is C C.T, in that order."""
+    powers = np.diagonal(covariance)
+    lit = np.flatnonzero(powers > 0)
+    typical = np.median(powers[lit]) if len(lit) else np.float32(1)
+    pivot = 1.0
+    if len(lit):
+        some = lit[:: -(-len(lit) // _PIVOT_SAMPLE)]
+        sample = covariance[np.ix_(some, some)].astype(np.float64) / typical
+        sample[np.diag_indices_from(sample)] *= 1 + _JITTER
+        pivot = np.median(np.diagonal(np.linalg.cholesky(sample))) ** 2
+    back = order[::-1]
+    damped = np.empty_like(covariance, order="C")
+    for first in range(0, len(back), _BLOCK_COLUMNS):
+        rows = slice(first, first + _BLOCK_COLUMNS)
+        np.divide(np.take(covariance[back[rows]], back, axis=1), typical, out=damped[rows])
+    diagonal = np.diag_indices_from(damped)
+    damped[diagonal] *= 1 + _JITTER
+    damped[diagonal] += pivot * (_DAMPING + _SCARCE_DAMPING * scarcity)
+    return np.ascontiguousarray(algebra.cholesky(damped)[::-1, ::-1])
 
 
-def _upper_root(covariance: NDArray[Any]) -> NDArray[Any]:
-    """The upper triangular C for which it is C C.T."""
-    return np.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1]
-
-
-def _row_order(hessian: Hessian) -> tuple[Ints, NDArray[Any] | None]:
+def _row_order(outputs: Floats) -> tuple[Ints, NDArray[Any] | None]:
     """The most important first, with the root of G in that order if all of G is known."""
-    rows = np.argsort(-hessian.row_weights, kind="stable")
-    if hessian.outputs.ndim == 1:
-        return rows, None
-    return rows, _upper_root(_damped(hessian.outputs[np.ix_(rows, rows)]))
-
-
-def expected_divergence(weight: Floats, hessian: Hessian) -> float:
-    """About what `round_with_feedback` would add to the KL in int4, at a fraction of its cost."""
-    feedback, (rows, root) = Feedback.of(hessian.inputs), _row_order(hessian)
-    row_costs = hessian.row_weights.astype(np.float64)
-    if root is not None:
-        row_costs[rows] = np.diagonal(root) ** 2 * row_costs.mean() / (1 + _DAMPING)
-    group_costs = feedback.costs.reshape(-1, GROUP).sum(axis=1) * hessian.column_weights.mean()
-    absmaxes = np.abs(pad_columns(weight)).reshape(len(weight), -1, GROUP).max(axis=2)
-    noise = (absmaxes[:, feedback.order[::GROUP] // GROUP].astype(np.float64) / 8) ** 2 / 12
-    return float(row_costs @ noise @ group_costs) / (1 + _DAMPING) / 2
+    if outputs.ndim == 1:
+        return np.arange(len(outputs)), None
+    rows = np.argsort(-np.diagonal(outputs), kind="stable")
+    return rows, _damped_root(outputs, rows, 0.25, NUMPY)
 
 
 def round_with_feedback(
-    weight: Floats, hessian: Hessian, grid: Grid
+    weight: Floats, feedback: Feedback, outputs: Floats, grid: Grid, algebra: Algebra = NUMPY
 ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
-    """The values and sub-scales of some rows. `grid` is for those rows alone."""
-    feedback, (rows, root) = Feedback.of(hessian.inputs), _row_order(hessian)
+    """The values and sub-scales of some rows. `outputs` is their G, and `grid` is theirs alone."""
+    rows, root = _row_order(outputs)
     n_rows, size = len(weight), _MAX_BLOCK_ROWS
     if root is not None:
         size = min(-(-n_rows // _ROW_BLOCKS), size)
@@ -97,19 +97,23 @@ def round_with_feedback(
         block = slice(first, first + size)
         own = rows[block]
         scales = grid.row_scales[own, None]
-        exact = target = np.ldexp(pad_columns(weight[own])[:, feedback.order], -grid.exponent)
+        ordered = np.take(pad_columns(weight[own]), feedback.order, axis=1)
+        exact = target = np.ldexp(ordered, -grid.exponent)
         if root is not None and first:
             share = np.linalg.solve(root[block, block].T, root[:first, block].T)
             target = exact + share.astype(np.float32) @ errors[:first]
-        levels, steps = _round_block((target * reciprocal(scales)).T.copy(), feedback, grid)
+        in_units = (target * reciprocal(scales)).T.copy()
+        levels, steps = _round_block(in_units, feedback, grid, algebra)
         if root is not None:
             errors[block] = exact - (levels * np.repeat(steps, GROUP, axis=0)).T * scales
-        values[np.ix_(own, feedback.order)] = levels.T
+        values[own] = levels.astype(np.int8)[np.argsort(feedback.order)].T
         sub_scales[np.ix_(own, feedback.order[::GROUP] // GROUP)] = steps.T
     return values, sub_scales
 
 
-def _round_block(weights: Floats, feedback: Feedback, grid: Grid) -> tuple[Floats, Floats]:
+def _round_block(
+    weights: Floats, feedback: Feedback, grid: Grid, algebra: Algebra
+) -> tuple[Floats, Floats]:
     """[columns, rows] in row units, to levels of that shape and steps [groups, rows]."""
     n_columns, n_rows = weights.shape
     levels, errors = np.empty_like(weights), np.empty_like(weights)
@@ -118,7 +122,11 @@ def _round_block(weights: Floats, feedback: Feedback, grid: Grid) -> tuple[Float
         group = slice(first, first + GROUP)
         shares = np.ascontiguousarray(feedback.upper[group, group].T)
         # Where the group should be, given the errors of the groups before it.
-        pushes = feedback.upper[:first, group].T @ errors[:first]
+        if not (done := first % _BLOCK_COLUMNS):
+            earlier = feedback.upper[:first, first : first + _BLOCK_COLUMNS]
+            far = algebra.matmul(earlier.T, errors[:first])
+        near = slice(first - done, first)
+        pushes = far[done : done + GROUP] + feedback.upper[near, group].T @ errors[near]
         target = weights[group] + np.linalg.inv(shares) @ pushes
         if grid.format.has_sub_scales:
             candidates = grid.sub_scales(extremes(target) / landings(grid.format)[:, None])

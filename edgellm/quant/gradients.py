@@ -1,6 +1,6 @@
 """Backpropagation through a graph's float form, in numpy, so that no effort needs torch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import singledispatch
 from typing import Any
@@ -14,11 +14,13 @@ from edgellm.graph.ops import Op, Rows, View
 from edgellm.graph.ops.attention import grouped_matmul
 from edgellm.graph.ops.base import merge_heads, split_heads
 from edgellm.graph.tables import sigmoid
+from edgellm.quant.algebra import NUMPY, Algebra, AlgebraPass
 from edgellm.simulator.reference import FloatPass
 
 Real = Callable[[str], NDArray[Any]]
 # Sees each use of a matrix, with the gradient of its product, or of the rows that Embed looks up.
 Visitor = Callable[[ops.Linear | ops.Embed, Floats], None]
+Watcher = Callable[[ops.Store, Floats], None]  # sees the gradient of each cache
 
 _DIFFERENCE = np.float32(1 / 128)  # half the span over which an activation's slope is taken
 
@@ -28,34 +30,58 @@ def whole_rows(graph: Graph, tokens: Ints) -> Rows:
     return Rows(tokens, 0, None if graph.causal else np.zeros(tokens.shape[-1], np.int64))
 
 
-class Tape(FloatPass):
-    """A float run of whole sequences [batch, rows] that keeps what `backward` needs."""
+class Tape(AlgebraPass):
+    """A float run of whole sequences [batch, rows] that keeps what `backward` needs.
 
-    def __init__(self, graph: Graph, tokens: Ints, real: Real) -> None:
+    It may run only the ops in `span`, from the `tensors` that the earlier ones left.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        tokens: Ints,
+        real: Real,
+        span: slice = slice(None),
+        tensors: Mapping[str, Floats] | None = None,
+        algebra: Algebra = NUMPY,
+    ) -> None:
         super().__init__(graph, whole_rows(graph, tokens), {}, real)
+        self.algebra, self.ops = algebra, graph.ops[span]
+        self.tensors |= tensors or {}
         self.attention: dict[str, Floats] = {}
         self.pending: dict[str, Floats] = {}  # the gradients of tensors that `backward` has to pass
         self.vector_gradients: dict[str, Floats] = {}  # of norm weights and biases
-        for op in graph.ops:
+        for op in self.ops:
             self.tensors[op.out] = self.execute(op)
-        self.logits: Floats = self.tensors[graph.logits.out]
+
+    @property
+    def logits(self) -> Floats:
+        return self.tensors[self.graph.logits.out]
 
     def execute(self, op: Op) -> Any:
         if not isinstance(op, ops.Attention):
-            return op.run_float(self)
+            return super().execute(op)
         result, self.attention[op.out] = op.attend_float(self)
         return result
 
     def backward(self, gradient: Floats, visit: Visitor) -> None:
         """From the gradient of the logits. It uses the tape up."""
-        self.visit = visit
-        self.pending[self.graph.logits.out] = gradient
-        for op in reversed(self.graph.ops):
+        self.pass_back({self.graph.logits.out: gradient}, visit)
+
+    def pass_back(
+        self, gradients: dict[str, Floats], visit: Visitor, watch: Watcher | None = None
+    ) -> dict[str, Floats]:
+        """From the gradients of what the later ops read, to those of what the earlier ones left."""
+        self.visit, self.pending = visit, gradients
+        for op in reversed(self.ops):
             if op.out in self.pending:  # nothing flows back through an indexer's choice
+                if watch and isinstance(op, ops.Store):
+                    watch(op, self.pending[op.out])
                 _backward(op, self, self.pending.pop(op.out))
             del self.tensors[op.out]
         # The visitor refers to the tape: a cycle that would keep each step's weights in memory.
-        del self.visit, self.logits
+        del self.visit
+        return self.pending
 
     def add(self, view: View, gradient: Floats) -> None:
         """Adds to the gradient of some leading or inner columns of a tensor."""
@@ -102,9 +128,12 @@ def _quantize(op: ops.Quantize, tape: Tape, gradient: Floats) -> None:
 def _linear(op: ops.Linear, tape: Tape, gradient: Floats) -> None:
     tape.visit(op, gradient)
     weight = tape.real(op.weight)
-    by_block = gradient.reshape(-1, op.blocks, op.width // op.blocks).swapaxes(0, 1)
-    result = by_block @ weight.reshape(op.blocks, -1, weight.shape[1])
-    tape.add(op.x, result.swapaxes(0, 1).reshape(*gradient.shape[:-1], -1))
+    if op.blocks == 1:
+        result = tape.algebra.matmul(gradient.reshape(-1, op.width), weight)
+    else:
+        by_block = gradient.reshape(-1, op.blocks, op.width // op.blocks).swapaxes(0, 1)
+        result = (by_block @ weight.reshape(op.blocks, -1, weight.shape[1])).swapaxes(0, 1)
+    tape.add(op.x, result.reshape(*gradient.shape[:-1], -1))
 
 
 @_backward.register

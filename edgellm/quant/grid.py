@@ -13,6 +13,7 @@ from edgellm.graph.numerics import GROUP, Floats
 from edgellm.graph.tables import Reals
 
 ROW_SCALE_LIMIT = 2**15 - 1
+_LEAST_COST = 0.2  # as a share of the median column's
 _CHUNK_WEIGHTS = 1 << 16  # a search works on this many at once, to stay in the cache
 
 
@@ -86,8 +87,8 @@ def landings(format: WeightFormat) -> Floats:
     return np.array(format.landings, np.float32)
 
 
-def _best_steps(groups: Floats, format: WeightFormat) -> Floats:
-    """For each column of [32, n], the signed step with the least squared error."""
+def _best_steps(groups: Floats, costs: Floats | None, format: WeightFormat) -> Floats:
+    """For each column of [32, n], the signed step with the least squared error, times its cost."""
     extreme = extremes(groups)
     x = groups / np.where(extreme == 0, 1, extreme)
     best_gain, best = np.zeros_like(extreme), np.zeros_like(extreme)
@@ -95,8 +96,9 @@ def _best_steps(groups: Floats, format: WeightFormat) -> Floats:
     for landing in landings(format):
         np.multiply(x, landing, out=levels)
         np.clip(np.rint(levels, out=levels), *format.bounds, out=levels)
-        cross = np.einsum("in,in->n", x, levels)
-        power = np.einsum("in,in->n", levels, levels)
+        weighted = levels if costs is None else levels * costs[:, : x.shape[1]]
+        cross = np.einsum("in,in->n", x, weighted)
+        power = np.einsum("in,in->n", levels, weighted)
         step = cross / np.maximum(power, 1e-30)
         better = step * cross > best_gain
         np.copyto(best_gain, step * cross, where=better)
@@ -109,8 +111,11 @@ def row_chunks(shape: tuple[int, ...]) -> list[slice]:
     return [slice(first, first + step) for first in range(0, shape[0], step)]
 
 
-def round_to_nearest(weight: Floats, encoding: Encoding) -> Matrix:
-    """Each weight to its nearest value, after a search for each group's step if it has its own."""
+def round_to_nearest(weight: Floats, encoding: Encoding, costs: Floats | None = None) -> Matrix:
+    """Each weight to its nearest value, after a search for each group's step if it has its own.
+
+    `costs` weighs the errors of each column in that search.
+    """
     n_rows, columns = weight.shape
     chunks, n_groups = row_chunks(weight.shape), group_count(columns)
     values = np.empty((n_rows, n_groups * GROUP), np.int8)
@@ -121,9 +126,13 @@ def round_to_nearest(weight: Floats, encoding: Encoding) -> Matrix:
             values[rows] = np.clip(levels, *format.bounds)
         return grid.matrix(values, None)
 
+    if costs is not None:
+        # A short text can miss what a column is for, so each keeps some say.
+        costs = pad_columns(costs / (np.median(costs) or costs.max() or 1) + _LEAST_COST)
+        costs = np.tile(costs.reshape(-1, GROUP).T, len(weight[chunks[0]])).astype(np.float32, "C")
     steps = np.concatenate(
         [
-            _best_steps(pad_columns(weight[rows]).reshape(-1, GROUP).T.copy(), format)
+            _best_steps(pad_columns(weight[rows]).reshape(-1, GROUP).T.copy(), costs, format)
             for rows in chunks
         ]
     ).reshape(n_rows, n_groups)

@@ -1,8 +1,8 @@
 """The order of the quantiser's stages at each effort, and its report."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,29 +10,22 @@ import numpy as np
 from edgellm.bundle.options import Options
 from edgellm.errors import DoesNotFitError, InputError
 from edgellm.graph import Graph, constants
-from edgellm.graph.constants import Fixed, Matrix, encode
-from edgellm.graph.numerics import Floats
+from edgellm.graph.formats import FORMATS, WeightFormat
 from edgellm.model import Model
 from edgellm.progress import SILENT, Progress
 from edgellm.quant.calibration import Calibration
 from edgellm.quant.checkpoint import Arrays, Checkpoint
-from edgellm.quant.compensation import ErrorCompensation
-from edgellm.quant.evaluation import evaluate, fresh_chunks
-from edgellm.quant.gptq import round_with_feedback
-from edgellm.quant.grid import Grid, relative_error, round_to_nearest
-from edgellm.quant.hessian import Hessian
+from edgellm.quant.distance import float_results, scores
 from edgellm.quant.mixed import Sizer, choose_types
-from edgellm.quant.samples import affordable_samples, count_weights, sample_length
+from edgellm.quant.rounding import Rounded, round_calibrated, round_nearest
+from edgellm.quant.samples import count_weights
 from edgellm.quant.search import Search
-from edgellm.quant.slices import WeightSlice, by_constant, slices_of
+from edgellm.quant.slices import WeightSlice, slices_of
 from edgellm.quant.training import distil
 from edgellm.quant.transforms import Skipped
 from edgellm.quant.weight_types import matrix_tensors, shape_graph, typed_graph
 
-_REPORT_SAMPLES, _REPORT_LENGTH = 16, 128
-
-# From a constant's name and slices, to its matrix and the error of each slice.
-Rounder = Callable[[str, list[WeightSlice]], tuple[Matrix, list[float]]]
+RESUMABLE_WEIGHTS = 10**7  # `normal` finishes a smaller model within about a minute
 
 
 @dataclass(frozen=True)
@@ -41,46 +34,101 @@ class Quantised:
     report: dict[str, Any]  # ready for JSON
 
 
-@dataclass
-class _Rounded:
-    graph: Graph
-    matrices: dict[str, Matrix] = field(default_factory=dict)
-    errors: dict[WeightSlice, float] = field(default_factory=dict)
-    norms: dict[str, Floats] = field(default_factory=dict)  # in place of the graph's own
-    applied: dict[str, int] = field(default_factory=dict)
-    skipped: dict[Skipped, int] = field(default_factory=dict)
+@dataclass(frozen=True)
+class _Job:
+    model: Model
+    reference: Graph  # the float model, with the types that the options name
+    options: Options
+    progress: Progress
+    weight_bytes: Sizer
+    formats: Sequence[WeightFormat]
 
-    def as_arrays(self) -> Arrays:
-        """The matrices and their errors."""
-        arrays = {f"error/{each.name}": np.array(error) for each, error in self.errors.items()}
-        for name, matrix in self.matrices.items():
-            parts = vars(matrix).items()
-            arrays |= {f"{key}/{name}": np.asarray(part) for key, part in parts if part is not None}
-        return arrays
+    def unmeasured(self) -> Rounded:
+        """Every tensor counts the same, so spare bytes go to the smallest."""
+        model, options = self.model, self.options
+        noise = {name: 4.0**-format.bits for name, format in FORMATS.items()}
+        costs = dict.fromkeys(matrix_tensors(self.reference), noise)
+        types = choose_types(model, options, costs, self.weight_bytes, self.formats)
+        graph = typed_graph(model, options, types)
+        return round_nearest(graph, slices_of(graph, model.spec), None, self.progress)
 
-    @classmethod
-    def from_arrays(cls, model: Model, graph: Graph, arrays: Arrays) -> "_Rounded":
-        slices = slices_of(graph, model.spec)
-        matrices = {
-            name: Matrix(
-                arrays[f"values/{name}"],
-                arrays.get(f"sub_scales/{name}"),
-                arrays[f"row_scales/{name}"],
-                int(arrays[f"exponent/{name}"]),
+    def quick(self) -> Rounded:
+        options = replace(self.options, effort="quick", calibration=None)
+        nothing = Checkpoint(None, self.progress)
+        return self.measured(
+            Calibration(self.model, self.reference, options, nothing, self.progress)
+        )
+
+    def measured(self, calibration: Calibration) -> Rounded:
+        with np.errstate(over="ignore", invalid="ignore"):
+            options, survey = calibration.options, calibration.survey()
+        if not all(np.isfinite(values).all() for values in survey.as_arrays().values()):
+            self.progress.warn(
+                "The model's values overflow float32 when squared, so nothing could be measured, "
+                "and its weights are rounded as they are. Check the result with `edgellm eval`."
             )
-            for name in by_constant(slices)
-        }
-        return cls(graph, matrices, {p: float(arrays[f"error/{p.name}"]) for p in slices})
+            return self.unmeasured()
+        search = Search(self.model, self.reference, survey)
+        search.run(options, self.progress)
+        model, applied, skipped = search.model, search.applied, search.skipped
+        types = choose_types(model, options, search.tensor_costs(), self.weight_bytes, self.formats)
+        del search
+        graph = typed_graph(model, options, types)
+        slices = slices_of(graph, model.spec)
+        if options.effort == "quick":
+            rounded = round_nearest(graph, slices, survey, self.progress)
+        else:
+            rounded = round_calibrated(graph, slices, survey, calibration)
+        rounded.applied, rounded.skipped = applied, skipped
+        if options.effort == "best":
+            _distil(rounded, calibration)
+        return rounded
 
-    def integer_graph(self) -> Graph:
-        graph = self.graph
-        integers: dict[str, Fixed | Matrix] = {
-            name: self.matrices[name]
-            if constant.is_matrix
-            else encode(constant, self.norms[name] if name in self.norms else graph.reals[name]())
-            for name, constant in graph.constants.items()
+    def best_of_two(self) -> tuple[Rounded, dict[str, Any]]:
+        """The result of the effort asked for, or `quick`'s if that is closer on held-out text."""
+        model, options, progress = self.model, self.options, self.progress
+        checkpoint = Checkpoint(None, progress)
+        if options.effort == "best" or count_weights(self.reference) >= RESUMABLE_WEIGHTS:
+            checkpoint = Checkpoint.of(model, options, progress, [f.name for f in self.formats])
+        calibration = Calibration(model, self.reference, options, checkpoint, progress)
+        texts = calibration.held_out()
+        with progress.task("Reading held-out text in float"):
+            stored = checkpoint.stage(
+                "held-out text",
+                lambda: {str(n): x for n, x in enumerate(float_results(self.reference, texts))},
+            )
+
+        def score(rounded: Rounded) -> Arrays:
+            graph, found = rounded.integer_graph(), []
+            with progress.task("Comparing with the float model", len(texts)) as advance:
+                for number, text in enumerate(texts):
+                    found.append(scores(graph, text, stored[str(number)]))
+                    advance()
+            return dict(zip(("kl", "top1"), np.concatenate(found, axis=1), strict=True))
+
+        progress.note(f"First the quick effort, which {options.effort} has to beat.")
+        quick = checkpoint.stage("score of the quick effort", lambda: score(self.quick()))
+        progress.note(f"Now the {options.effort} effort.")
+        rounded = self.measured(calibration)
+        own = score(rounded)
+        held_out = {"quick": float(quick["kl"].mean()), options.effort: float(own["kl"].mean())}
+        kept = options.effort if held_out[options.effort] <= held_out["quick"] else "quick"
+        if kept == "quick":
+            del rounded  # two sets of weights need not fit in memory
+            rounded, own = self.quick(), quick
+        progress.note(
+            f"KL divergence from the float model on held-out text: {held_out[options.effort]:.4f} "
+            f"at {options.effort} and {held_out['quick']:.4f} at quick, so the export keeps "
+            f"{kept}'s weights. Their top-1 agreement is {own['top1'].mean():.1%}."
+        )
+        checkpoint.remove()
+        return rounded, {
+            "kl": held_out[kept],
+            "kl_error": float(own["kl"].std()) / math.sqrt(len(own["kl"])),
+            "top1": float(own["top1"].mean()),
+            "held_out_kl": held_out,
+            "kept": kept,
         }
-        return replace(graph, integers=integers)
 
 
 def quantise(
@@ -88,22 +136,21 @@ def quantise(
     options: Options,
     progress: Progress = SILENT,
     weight_bytes: Sizer = constants.weight_bytes,
+    formats: Sequence[WeightFormat] = tuple(FORMATS.values()),
 ) -> Quantised:
-    """`weight_bytes` gives the size of some constants as the target stores them."""
-    if model.spec.encoder or model.spec.pooling:
+    """`weight_bytes` gives the size of some constants as the target stores them, and `formats`
+    are those that spare bytes may buy.
+    """
+    if is_encoder := model.spec.encoder or model.spec.pooling:
         options = _for_an_encoder(options, progress)
     reference = shape_graph(model, options)
     _check(model, options, weight_bytes(reference.constants))
-    checkpoint = Checkpoint(None, progress)
-    if options.effort == "best":
-        checkpoint = Checkpoint.of(model, options, progress)
+    job = _Job(model, reference, options, progress, weight_bytes, formats)
+    figures: dict[str, Any] = {}
     if options.effort == "quick":
-        rounded = _quick(model, reference, options, weight_bytes, progress)
+        rounded = job.unmeasured() if is_encoder else job.quick()
     else:
-        calibration = Calibration(model, reference, options, checkpoint, progress)
-        rounded = _calibrated(calibration, weight_bytes)
-        if options.effort == "best":
-            _distil(rounded, calibration)
+        rounded, figures = job.best_of_two()
 
     graph = rounded.integer_graph()
     report: dict[str, Any] = {
@@ -118,13 +165,11 @@ def quantise(
     }
     if options.max_weight_bytes is not None:
         kinds = [tensor["type"] for tensor in report["tensors"]]
-        progress.note(f"{kinds.count('int8')} of the {len(kinds)} matrices are int8.")
-    for skip, count in rounded.skipped.items():
+        counts = [f"{kinds.count(name)} in {name}" for name in FORMATS if name in kinds]
+        progress.note(f"Of the {len(kinds)} matrices there are {', '.join(counts)}.")
+    for skip, count in rounded.skipped.items() if figures else ():
         progress.note(f"Skipped the {skip.kind}{f' {count} times' * (count > 1)}: {skip.reason}.")
-    if options.effort != "quick":
-        report |= _measure(graph, reference, model, options, progress)
-    checkpoint.remove()
-    return Quantised(graph, report)
+    return Quantised(graph, report | figures)
 
 
 def _for_an_encoder(options: Options, progress: Progress) -> Options:
@@ -147,69 +192,7 @@ def _check(model: Model, options: Options, size_bytes: int) -> None:
         raise InputError("--calibration is text, but the model has no tokenizer. Pass --tokenizer.")
 
 
-def _quick(
-    model: Model, reference: Graph, options: Options, weight_bytes: Sizer, progress: Progress
-) -> _Rounded:
-    """With nothing measured, every tensor counts the same, so spare bytes go to the smallest."""
-    gains = dict.fromkeys(matrix_tensors(reference), 1.0)
-    graph = typed_graph(model, options, choose_types(model, options, gains, weight_bytes))
-
-    def rounder(name: str, stack: list[WeightSlice]) -> tuple[Matrix, list[float]]:
-        real = graph.reals[name]()
-        matrix = round_to_nearest(real, stack[0].whole.encoding)
-        return matrix, [relative_error(real, matrix, each.rows) for each in stack]
-
-    return _round(model, graph, rounder, progress)
-
-
-def _calibrated(calibration: Calibration, weight_bytes: Sizer) -> _Rounded:
-    options, progress = calibration.options, calibration.progress
-    search = Search(calibration.model, calibration.graph, calibration.hessians())
-    search.run(options, progress)
-    model = search.model
-    types = choose_types(model, options, search.tensor_costs(), weight_bytes)
-    graph = typed_graph(model, options, types)
-    compensation = ErrorCompensation(graph, calibration.refit_batches())
-
-    def rounder(name: str, stack: list[WeightSlice]) -> tuple[Matrix, list[float]]:
-        hessians = [search.hessians[each.name] for each in stack]
-        row_costs = np.concatenate([h.row_weights * h.column_weights.sum() for h in hessians])
-        compensation.matrices[name], errors = _round_stack(
-            compensation.target(name, row_costs), stack, hessians
-        )
-        return compensation.matrices[name], errors
-
-    arrays = calibration.checkpoint.stage(
-        "rounded weights", lambda: _round(model, graph, rounder, progress).as_arrays()
-    )
-    rounded = _Rounded.from_arrays(model, graph, arrays)
-    return replace(rounded, applied=search.applied, skipped=search.skipped)
-
-
-def _round_stack(
-    real: Floats, stack: list[WeightSlice], hessians: list[Hessian]
-) -> tuple[Matrix, list[float]]:
-    grid = Grid.with_headroom(real, stack[0].whole.encoding)
-    pairs = list(zip((each.rows for each in stack), hessians, strict=True))
-    parts = [round_with_feedback(real[rows], cost, grid.part(rows)) for rows, cost in pairs]
-    values, sub_scales = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    matrix = grid.matrix(values, sub_scales)
-    error = matrix.to_float(real.shape[1]) - real
-    return matrix, [cost.divergence(error[rows]) for rows, cost in pairs]
-
-
-def _round(model: Model, graph: Graph, rounder: Rounder, progress: Progress) -> _Rounded:
-    """One matrix at a time, in the order of their first use."""
-    rounded = _Rounded(graph)
-    with progress.task("Rounding the weights", count_weights(graph)) as advance:
-        for name, stack in by_constant(slices_of(graph, model.spec)).items():
-            rounded.matrices[name], errors = rounder(name, stack)
-            rounded.errors |= dict(zip(stack, errors, strict=True))
-            advance(math.prod(graph.constants[name].shape))
-    return rounded
-
-
-def _distil(rounded: _Rounded, calibration: Calibration) -> None:
+def _distil(rounded: Rounded, calibration: Calibration) -> None:
     if student := distil(rounded.graph, rounded.matrices, calibration):
         rounded.matrices, rounded.norms = student.matrices(), student.norms()
         rounded.applied["distillation"] = 1
@@ -226,16 +209,3 @@ def _tensor_report(errors: dict[WeightSlice, float]) -> list[dict[str, Any]]:
         row["bytes"] += each.size_bytes
         row["error_share"] += error / total
     return list(rows.values())
-
-
-def _measure(
-    graph: Graph, reference: Graph, model: Model, options: Options, progress: Progress
-) -> dict[str, float]:
-    shape = affordable_samples(graph, _REPORT_SAMPLES), sample_length(graph, _REPORT_LENGTH)
-    chunks = fresh_chunks(reference, model.tokenizer, shape, options.seed, progress)
-    result = evaluate(graph, reference, chunks, progress)
-    progress.note(
-        f"KL divergence from the float model on fresh samples: {result.kl:.4f} "
-        f"(standard error {result.kl_error:.4f}), with top-1 agreement of {result.top1:.1%}."
-    )
-    return {"kl": result.kl, "kl_error": result.kl_error, "top1": result.top1}

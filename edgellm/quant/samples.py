@@ -28,6 +28,7 @@ class Purpose(IntEnum):
     CALIBRATE = 0
     DISTIL = 1
     EVALUATE = 2
+    CHOOSE = 3  # between the results of two efforts
 
 
 def sample_length(graph: Graph, wanted: int = SAMPLE_LENGTH) -> int:

@@ -5,92 +5,167 @@ with those that do not, and for some models that costs more than it saves.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from edgellm.bundle.options import Options
 from edgellm.graph import Graph
-from edgellm.graph.numerics import Floats
+from edgellm.graph.formats import FORMATS, WeightFormat
+from edgellm.graph.numerics import GROUP, Floats
 from edgellm.model import Model
 from edgellm.progress import Progress
 from edgellm.quant import transforms
-from edgellm.quant.gptq import expected_divergence
-from edgellm.quant.hessian import Hessian
+from edgellm.quant.grid import pad_columns
+from edgellm.quant.hessian import diagonal
 from edgellm.quant.slices import WeightSlice, by_constant, slices_of
-from edgellm.quant.transforms import Skipped, Transform
+from edgellm.quant.survey import Survey
+from edgellm.quant.transforms import Basis, Choice, Skipped, Transform
+
+_SAMPLE_ROWS = 64
+_ACTIVATION_LEVELS = 127
+
+
+@dataclass(frozen=True)
+class _Sketch:
+    """What predicts a slice's error, without the rest of its weights."""
+
+    rows: Floats  # some of them, drawn by how much error they will add
+    shares: Floats  # each stands for this much of G's diagonal
+    power: Floats  # each column's mean square, weighted by G
+    inputs: Floats  # H's diagonal
+    costs: Floats  # of each column, as in Survey.columns
+
+    @classmethod
+    def of(cls, weight: Floats, row_costs: Floats, inputs: Floats, costs: Floats) -> "_Sketch":
+        squares = np.square(weight)
+        rows, shares = np.arange(len(weight)), row_costs
+        chances = row_costs.astype(np.float64) * squares.max(axis=1)
+        if len(weight) > _SAMPLE_ROWS and chances.any():
+            chances *= _SAMPLE_ROWS / chances.sum()
+            rows = np.searchsorted(np.cumsum(chances), np.arange(_SAMPLE_ROWS) + 0.5)
+            shares = (row_costs[rows] / chances[rows]).astype(np.float32)
+        return cls(weight[rows], shares, row_costs @ squares, inputs, costs)
+
+    def with_inputs_in(self, basis: Basis) -> "_Sketch":
+        rows, power = basis.dual.of_rows(self.rows), basis.dual.covariance(self.power)
+        return _Sketch(rows, self.shares, power, *map(basis.covariance, (self.inputs, self.costs)))
+
+    def divergence(self, format: WeightFormat) -> float:
+        """The KL that rounding the weights to that format, and the input to int8, would add."""
+        absmaxes = np.abs(_groups(self.rows)).max(axis=-1).astype(np.float64)
+        if not format.has_sub_scales:
+            absmaxes[:] = absmaxes.max(axis=1, keepdims=True)
+        weights = self.shares @ absmaxes**2 @ _groups(self.costs).sum(axis=-1)
+        # The root of the sum of squared powers is close to the expected square of the largest.
+        largest = np.linalg.norm(_groups(self.inputs).astype(np.float64), axis=-1)
+        activations = largest @ _groups(self.power).sum(axis=-1)
+        return float(weights / format.bounds[0] ** 2 + activations / _ACTIVATION_LEVELS**2) / 24
+
+
+def _groups(x: Floats) -> Floats:
+    return pad_columns(x).reshape(*x.shape[:-1], -1, GROUP)
 
 
 class Search:
-    """`model`, `hessians` and `costs` follow the transforms that have been kept."""
+    """`model` and `survey` follow the transforms that have been kept."""
 
-    def __init__(self, model: Model, graph: Graph, hessians: dict[str, Hessian]) -> None:
-        self.model, self.hessians = model, hessians
+    def __init__(self, model: Model, graph: Graph, survey: Survey) -> None:
+        self.model, self.survey, self._graph = model, survey, graph
         self.applied: Counter[str] = Counter()
         self.skipped: Counter[Skipped] = Counter()
-        self._causal = graph.causal
         self._slices = slices_of(graph, model.spec)
-        self._weights: dict[str, Floats] = {}
-        for name, stack in by_constant(self._slices).items():
-            real = graph.reals[name]()
-            self._weights |= {part.name: real[part.rows] for part in stack}
-        self._costs: dict[str, float] = {}
+        self._sketches: dict[str, _Sketch] = {}
+        self._kept: list[Transform] = []
+        self._by_tensor: dict[str, list[WeightSlice]] = {}
+        for part in self._slices:
+            self._by_tensor.setdefault(part.tensor, []).append(part)
 
     def run(self, options: Options, progress: Progress) -> None:
-        layers = sum(layer.weights_from is None for layer in self.model.spec.layers)
-        with progress.task("Choosing transforms", 4 * layers + 1) as advance:
-            for candidate in self._candidates(options):
-                if isinstance(candidate, Skipped):
-                    self.skipped[candidate] += 1
-                else:
-                    self._try(candidate)
+        stacks = by_constant(self._slices)
+        with progress.task("Choosing transforms", 2 * len(stacks)) as advance:
+            for name, stack in stacks.items():
+                real = self._graph.reals[name]()
+                for part in stack:
+                    hessian, costs = self.survey.hessians[part.name], self.survey.columns[part.name]
+                    self._sketches[part.name] = _Sketch.of(
+                        real[part.rows], hessian.row_weights, hessian.column_weights, costs
+                    )
                 advance()
+            for choices in self._kinds(options):
+                for choice in choices:
+                    self._try(choice)
+                    advance(0.6)
+                # Those of a kind touch different tensors, and a new model takes time to check.
+                self.model, self._kept = transforms.joined(self._kept).model(self.model), []
 
-    def tensor_costs(self) -> dict[str, float]:
-        """The KL expected of each tensor in int4."""
-        costs = dict.fromkeys((part.tensor for part in self._slices), 0.0)
+    def tensor_costs(self) -> dict[str, dict[str, float]]:
+        """The KL expected of each tensor in each format."""
+        costs = {part.tensor: dict.fromkeys(FORMATS, 0.0) for part in self._slices}
         for part in self._slices:
-            costs[part.tensor] += self._cost(part)
+            for name, format in FORMATS.items():
+                costs[part.tensor][name] += self._sketches[part.name].divergence(format)
         return costs
 
-    def _candidates(self, options: Options) -> Iterator[Transform | Skipped]:
+    def _kinds(self, options: Options) -> Iterator[Iterable[Choice]]:
+        yield transforms.balance_keys(self.model, self.survey.caches)
         # The residual rotation undoes the balancing, so it has to beat the balanced model.
-        yield from transforms.balance_norms(self.model, self._profile)
-        # Scoring hands out the hidden rows, so they must stay in the checkpoint's basis.
-        keep_hidden = bool(options.score_rows) or not self._causal
-        yield transforms.rotate_residual(self.model, options.seed, keep_hidden)
-        yield from transforms.rotate_values(self.model, options.seed)
-        yield from transforms.sort_ffn(self.model, self._profile)
+        yield transforms.balance_norms(self.model, self._profile)
+        yield transforms.balance_values(self.model, self._profile)
+        if options.effort != "quick":  # it is slow, and rules out a later --score-rows
+            # Scoring hands out the hidden rows, so they must stay in the checkpoint's basis.
+            keep_hidden = bool(options.score_rows) or not self._graph.causal
+            yield [transforms.rotate_residual(self.model, options.seed, keep_hidden)]
+        yield transforms.rotate_values(self.model, options.seed)
+        yield transforms.sort_ffn(self.model, self._profile)
 
-    def _try(self, transform: Transform) -> None:
-        slices = [part for part in self._slices if transform.touches(part.tensor)]
-        costs = {p.name: expected_divergence(*self._transformed(p, transform)) for p in slices}
-        if sum(costs.values()) >= sum(map(self._cost, slices)):
-            self.skipped[Skipped(transform.kind, "it would not lower the error")] += 1
+    def _try(self, choice: Choice) -> None:
+        choice = [choice] if isinstance(choice, Transform) else choice
+        if isinstance(choice, Skipped) or not choice[0].inputs:
+            # Scaling only rows, as for keys, adds no error to any weight.
+            self._settle(choice if isinstance(choice, Skipped) else choice[0], {})
             return
-        for part in slices:
-            weight, hessian = self._transformed(part, transform)
-            self._weights[part.name], self.hessians[part.name] = weight, hessian
-        self._costs |= costs
-        self.model = transform.model(self.model)
+        slices = self._slices_of(choice[0].tensors)
+
+        def cost(sketches: dict[str, _Sketch]) -> float:
+            return sum(sketches[part.name].divergence(part.whole.format) for part in slices)
+
+        tried = [(each, {p.name: self._sketch(p, each) for p in slices}) for each in choice]
+        best, sketches = min(tried, key=lambda pair: cost(pair[1]))
+        if cost(sketches) < cost(self._sketches):
+            self._settle(best, sketches)
+        else:
+            self._settle(Skipped(best.kind, "it would not lower the error"), {})
+
+    def _settle(self, transform: Transform | Skipped, sketches: dict[str, _Sketch]) -> None:
+        if isinstance(transform, Skipped):
+            self.skipped[transform] += 1
+            return
+        hessians, columns = self.survey.hessians, self.survey.columns
+        self._sketches |= sketches
+        for part in self._slices_of(transform.tensors):
+            hessians[part.name] = transform.hessian(part.tensor, hessians[part.name])
+            columns[part.name] = self._sketches[part.name].costs
+        self._kept.append(transform)
         self.applied[transform.kind] += 1
 
-    def _transformed(self, part: WeightSlice, transform: Transform) -> tuple[Floats, Hessian]:
-        return (
-            transform.weight(part.tensor, self._weights[part.name]),
-            transform.hessian(part.tensor, self.hessians[part.name]),
-        )
-
-    def _cost(self, part: WeightSlice) -> float:
-        if (name := part.name) not in self._costs:
-            self._costs[name] = expected_divergence(self._weights[name], self.hessians[name])
-        return self._costs[name]
+    def _sketch(self, part: WeightSlice, transform: Transform) -> _Sketch:
+        """Each row has a scale of its own, so of its outputs only a rotation changes its error."""
+        sketch, outputs = self._sketches[part.name], transform.outputs.get(part.tensor)
+        if outputs and outputs.rotation is not None:
+            row_costs = outputs.dual.covariance(self.survey.hessians[part.name].outputs)
+            weight = outputs(self.model.tensor(part.tensor)) * np.float32(part.multiplier)
+            sketch = _Sketch.of(weight, diagonal(row_costs), sketch.inputs, sketch.costs)
+        inputs = transform.inputs.get(part.tensor)
+        return sketch.with_inputs_in(inputs) if inputs else sketch
 
     def _profile(self, tensors: list[str]) -> tuple[Floats, Floats]:
-        power, costs = [], []
-        for part in self._slices:
-            if part.tensor in tensors:
-                hessian, weight = self.hessians[part.name], self._weights[part.name]
-                power.append(hessian.row_weights @ weight**2 * hessian.column_weights.sum())
-                costs.append(hessian.column_weights * hessian.row_weights.sum())
-        return np.sum(power, axis=0), np.sum(costs, axis=0)
+        sketches = [self._sketches[part.name] for part in self._slices_of(tensors)]
+        # A tensor's power counts by the size of its gradient, and its costs by its weights'.
+        power = sum(each.power * each.costs.sum() for each in sketches)
+        costs = sum(each.costs * each.power.sum() for each in sketches)
+        return np.asarray(power), np.asarray(costs)
+
+    def _slices_of(self, tensors: Iterable[str]) -> list[WeightSlice]:
+        return [part for tensor in tensors for part in self._by_tensor.get(tensor, ())]

@@ -28,6 +28,11 @@ class WeightSlice:
         return self.rows.stop - self.rows.start, self.whole.shape[1]
 
     @property
+    def multiplier(self) -> float:
+        """What lowering has folded into the tensor."""
+        return float(self.constant.partition(".times_")[2] or 1)
+
+    @property
     def size_bytes(self) -> int:
         return matrix_bytes(replace(self.whole, shape=self.shape))
 

@@ -13,11 +13,15 @@ from edgellm.bundle import RESIDUAL_ROTATION
 from edgellm.graph.numerics import Floats, Ints
 from edgellm.model import Model
 from edgellm.quant.hessian import Hessian
-from edgellm.spec import AttentionSpec, LayerSpec, ModelSpec, NormSpec
+from edgellm.spec import AttentionSpec, LayerSpec, MixerSpec, ModelSpec, NormSpec
 
 _WRITERS = ("attn.out", "conv.out", "delta.out", "ffn.down")
 _OTHER_READERS = ("conv.in", "delta.qkv", "delta.gate", "delta.beta", "delta.step")
-_SCALE_LIMIT = 8  # no channel is stretched or shrunk by more, as activations must stay in int8
+# A short text can miss what a channel is for, so each counts for this share of the median.
+_LEAST_IMPORTANCE = 0.1
+_SCALE_LIMIT = 256  # a norm's weights share one exponent, and so do a matrix's row scales
+# Balancing tries each. At 0 a matrix's columns come out alike in size, and at 1 its inputs do.
+_STRENGTHS = (0.0, 0.15, 0.3, 0.45, 0.6)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,16 @@ class Basis:
             x = (self.rotation @ x.reshape(len(x) // size, size, -1)).reshape(x.shape)
         return x
 
+    def of_rows(self, x: Floats) -> Floats:
+        """Along the last axis."""
+        if self.scales is not None:
+            x = x * self.scales
+        if self.order is not None:
+            x = np.take(x, self.order, axis=-1)
+        if self.rotation is not None:
+            x = (x.reshape(-1, len(self.rotation)) @ self.rotation.T).reshape(x.shape)
+        return x
+
     def covariance(self, of: Floats) -> Floats:
         """Of a whole matrix, or of only its diagonal."""
         if of.ndim == 2:
@@ -66,12 +80,14 @@ class Transform:
     inputs: Mapping[str, Basis] = field(default_factory=dict)
     vectors: Mapping[str, Floats] = field(default_factory=dict)
 
-    def touches(self, tensor: str) -> bool:
-        return tensor in self.outputs or tensor in self.inputs
+    @property
+    def tensors(self) -> list[str]:
+        """Those whose basis it changes. The model need not have them all."""
+        return list({**self.outputs, **self.inputs})
 
     def weight(self, tensor: str, values: Floats) -> Floats:
         values = self.outputs.get(tensor, _SAME)(values)
-        return np.ascontiguousarray(self.inputs.get(tensor, _SAME).dual(values.T).T)
+        return self.inputs.get(tensor, _SAME).dual.of_rows(values)
 
     def hessian(self, tensor: str, of: Hessian) -> Hessian:
         outputs = self.outputs.get(tensor, _SAME).dual.covariance(of.outputs)
@@ -84,7 +100,7 @@ class Transform:
             return lambda: self.weight(name, read(name))
 
         read = model.tensor
-        sources = {name: source(name) for name in model.tensors if self.touches(name)}
+        sources = {name: source(name) for name in self.tensors if name in model.tensors}
         return replace(model, tensors={**model.tensors, **sources, **self.vectors})
 
 
@@ -94,8 +110,19 @@ class Skipped:
     reason: str
 
 
+Choice = Transform | list[Transform] | Skipped  # at most one of a list is applied
 # For the named matrices, which share an input: each column's mean square weight, and its cost.
 ColumnProfile = Callable[[list[str]], tuple[Floats, Floats]]
+
+
+def joined(transforms: list[Transform]) -> Transform:
+    """Of transforms that touch different tensors."""
+    return Transform(
+        "several",
+        {name: basis for each in transforms for name, basis in each.outputs.items()},
+        {name: basis for each in transforms for name, basis in each.inputs.items()},
+        {name: values for each in transforms for name, values in each.vectors.items()},
+    )
 
 
 def rotate_residual(model: Model, seed: int, keep_hidden: bool) -> Transform | Skipped:
@@ -164,7 +191,7 @@ def rotate_values(model: Model, seed: int) -> Iterator[Transform | Skipped]:
             yield Transform(kind, outputs, {f"{prefix}.attn.out.weight": rotation})
 
 
-def balance_norms(model: Model, profile: ColumnProfile) -> Iterator[Transform | Skipped]:
+def balance_norms(model: Model, profile: ColumnProfile) -> Iterator[Choice]:
     """Moves a scale for each channel between a norm and the matrices that read it."""
     kind = "norm balancing"
     for name, norm, readers in _stream_norms(model):
@@ -172,13 +199,18 @@ def balance_norms(model: Model, profile: ColumnProfile) -> Iterator[Transform | 
             yield Skipped(kind, _SHARED_DIFFERENTLY)
             continue
         tensors = [f"{reader}.weight" for reader in readers]
-        basis = Basis(scales=_balance(*profile(tensors)))
-        gain = basis(_gain(model, name, norm)) - np.float32(norm.unit_offset)
-        outputs, inputs = {f"{name}.bias": basis}, dict.fromkeys(tensors, basis)
-        yield Transform(kind, outputs, inputs, {f"{name}.weight": gain})
+        yield [
+            Transform(
+                kind,
+                {f"{name}.bias": basis},
+                dict.fromkeys(tensors, basis),
+                _scaled_norm(model, name, norm, basis),
+            )
+            for basis in _balances(*profile(tensors))
+        ]
 
 
-def sort_ffn(model: Model, profile: ColumnProfile) -> Iterator[Transform | Skipped]:
+def sort_ffn(model: Model, profile: ColumnProfile) -> Iterator[Choice]:
     """Groups the hidden channels by what their errors cost. Gated ones are also balanced."""
     kind = "FFN sorting"
     for index, layer in _own_layers(model.spec):
@@ -188,15 +220,144 @@ def sort_ffn(model: Model, profile: ColumnProfile) -> Iterator[Transform | Skipp
         prefix = f"layers.{index}.ffn"
         power, costs = profile([f"{prefix}.down.weight"])
         order = Basis(order=np.argsort(-power * costs, kind="stable"))
-        basis = replace(order, scales=_balance(power, costs)) if layer.ffn.gated else order
-        outputs = _with_bias(f"{prefix}.gate", order) | _with_bias(f"{prefix}.up", basis)
-        yield Transform(kind, outputs, {f"{prefix}.down.weight": basis})
+        bases = [replace(basis, order=order.order) for basis in _balances(power, costs)]
+        yield [
+            Transform(
+                kind,
+                _with_bias(f"{prefix}.gate", order) | _with_bias(f"{prefix}.up", basis),
+                {f"{prefix}.down.weight": basis},
+            )
+            for basis in (bases if layer.ffn.gated else [order])
+        ]
 
 
-def _balance(power: Floats, costs: Floats) -> Floats:
-    """Scales for an input that even out its weights, and leave costly ones somewhat larger."""
-    size, cost = (x / (x.mean() or 1) + 1e-4 for x in (power, costs))
-    scales = size**0.4 / cost**0.1
+def balance_values(model: Model, profile: ColumnProfile) -> Iterator[Choice]:
+    """Moves a scale for each dimension between the values and the output projection."""
+    kind = "value balancing"
+    for index, mixer in _own_caches(model.spec):
+        prefix, users = f"layers.{index}.attn", _cache_users(model.spec, index)
+        if mixer.latent:
+            yield Skipped(kind, "the values come from a latent")
+            continue
+        if users is None:
+            yield Skipped(kind, _SHARED_DIFFERENTLY)
+            continue
+        heads, choice = 1 if mixer.v_norm else mixer.v_heads, []  # they share a norm's weight
+        outs = {f"layers.{i}.attn.out.weight": user for i, user in users.items()}
+        pooled = sum(
+            np.reshape(profile([out]), (2, heads, -1, mixer.v_dim)).mean(axis=2) for out in outs
+        )
+        for basis in _balances(*np.reshape(pooled, (2, -1))):
+            assert basis.scales is not None
+            scales = basis.scales.reshape(heads, -1)
+            inputs = {out: _for_heads(scales, user.n_heads) for out, user in outs.items()}
+            outputs, vectors = _scaled_heads(model, f"{prefix}.v", mixer.v_norm, scales, heads)
+            choice.append(Transform(kind, outputs, inputs, vectors))
+        yield choice
+
+
+def balance_keys(model: Model, caches: Mapping[str, Floats]) -> Iterator[Transform | Skipped]:
+    """Moves a scale for each rotary pair between the keys and the queries.
+
+    A cached key has one step, which its largest dimension sets, while a query has bits to spare.
+    `caches` has the mean square and the cost of each dimension, [2, heads, dim].
+    """
+    kind = "key balancing"
+    for index, mixer in _own_caches(model.spec):
+        users = _cache_users(model.spec, index)
+        if mixer.latent:
+            yield Skipped(kind, "the keys come from a latent")
+            continue
+        if users is None or any(bool(u.qk_norm) != bool(mixer.qk_norm) for u in users.values()):
+            yield Skipped(kind, _SHARED_DIFFERENTLY)
+            continue
+        sharing = [i for i, layer in enumerate(model.spec.layers) if layer.weights_from == index]
+        both = sum(caches[f"layers.{i}.attn.k_cache"].astype(np.float64) for i in [index, *sharing])
+        both = np.mean(both, axis=1, keepdims=True) if mixer.qk_norm else np.asarray(both)
+        partners = {_partners(model.spec.layers[i].mixer) for i in [*users, *sharing]}
+        if len(turned := partners - {tuple(range(mixer.head_dim))}) > 1:
+            yield Skipped(kind, _SHARED_DIFFERENTLY)
+            continue
+        power, costs = both + both[..., list((turned or partners).pop())]
+        # The least of sqrt(sum(power^2)) * sum(cost): a head's squared absmax, times its cost.
+        divisors = np.stack([_balance(p, c, 1 / 3) for p, c in zip(power, costs, strict=True)])
+        scales, heads = np.reciprocal(divisors), len(divisors)
+        outputs, vectors = _scaled_heads(
+            model, f"layers.{index}.attn.k", mixer.qk_norm, scales, heads
+        )
+        for i, user in users.items():
+            query = f"layers.{i}.attn.q"
+            rows, gains = _scaled_heads(model, query, user.qk_norm, divisors, user.n_heads)
+            outputs, vectors = outputs | rows, vectors | gains
+        yield Transform(kind, outputs, {}, vectors)
+
+
+def _partners(mixer: MixerSpec) -> tuple[int, ...]:
+    """For each dimension of a head, the one that it turns with, or itself."""
+    assert isinstance(mixer, AttentionSpec)
+    partners = np.arange(mixer.head_dim)
+    if rope := mixer.rope:
+        pairs = (rope.dims or mixer.head_dim) // 2
+        own = partners[: 2 * pairs]
+        own[:] = own ^ 1 if rope.interleaved else (own + pairs) % (2 * pairs)
+    return tuple(partners)
+
+
+def _own_caches(spec: ModelSpec) -> Iterator[tuple[int, AttentionSpec]]:
+    for index, layer in _own_layers(spec):
+        if isinstance(layer.mixer, AttentionSpec) and layer.mixer.cache_from is None:
+            yield index, layer.mixer
+
+
+def _cache_users(spec: ModelSpec, index: int) -> dict[int, AttentionSpec] | None:
+    """The layers whose weights read a layer's caches. None if a scale could not reach them all."""
+    owners = [
+        i if each.weights_from is None else each.weights_from for i, each in enumerate(spec.layers)
+    ]
+    users, others = {}, set()
+    for i, layer in enumerate(spec.layers):
+        if isinstance(mixer := layer.mixer, AttentionSpec):
+            if owners[i if mixer.cache_from is None else mixer.cache_from] == index:
+                users[owners[i]] = mixer
+            else:
+                others.add(owners[i])
+    is_sound = not others & users.keys() and all(_used_alike(spec, i) for i in users)
+    return users if is_sound else None
+
+
+def _for_heads(scales: Floats, n_heads: int) -> Basis:
+    """From [fewer heads, dim]: neighbouring heads share theirs."""
+    return Basis(scales=np.repeat(scales, n_heads // len(scales), axis=0).ravel())
+
+
+def _scaled_heads(
+    model: Model, projection: str, norm: NormSpec | None, scales: Floats, n_heads: int
+) -> tuple[dict[str, Basis], dict[str, Floats]]:
+    """The outputs and vectors that scale a projection's heads, after any norm of theirs."""
+    if norm is None:
+        return _with_bias(projection, _for_heads(scales, n_heads)), {}
+    basis, name = Basis(scales=scales[0]), f"{projection}_norm"
+    return {f"{name}.bias": basis}, _scaled_norm(model, name, norm, basis)
+
+
+def _scaled_norm(model: Model, name: str, norm: NormSpec, basis: Basis) -> dict[str, Floats]:
+    return {f"{name}.weight": basis(_gain(model, name, norm)) - np.float32(norm.unit_offset)}
+
+
+def _balances(power: Floats, costs: Floats) -> list[Basis]:
+    return [Basis(scales=_balance(power, costs, strength)) for strength in _STRENGTHS]
+
+
+def _balance(power: Floats, costs: Floats, strength: float) -> Floats:
+    """Divisors after which each channel's power is its importance, to the power of `strength`.
+
+    Importance is power times cost. No scale changes that, so the result does not depend on how
+    the checkpoint happened to scale a channel.
+    """
+    importance = power.astype(np.float64) * costs
+    if not (typical := np.median(importance)):
+        return np.ones(len(power), np.float32)
+    scales = np.sqrt(power / np.maximum(importance / typical, _LEAST_IMPORTANCE) ** strength)
     return np.clip(scales / np.median(scales), 1 / _SCALE_LIMIT, _SCALE_LIMIT).astype(np.float32)
 
 

@@ -7,9 +7,9 @@ from edgellm.bundle.options import Options
 from edgellm.graph import ops
 from edgellm.lower import lower
 from edgellm.quant import quantise
-from edgellm.quant.compensation import ErrorCompensation
 from edgellm.quant.evaluation import evaluate, fresh_chunks
 from edgellm.quant.grid import round_to_nearest
+from edgellm.quant.sweep import Sweep
 from edgellm.simulator.reference import FloatRun
 from tests.support.models import CONTEXT, FEATURES, layer, random_model, tiny
 
@@ -18,13 +18,22 @@ def samples(graph, count, seed=0):
     return np.random.default_rng(seed).integers(graph.n_tokens, size=(count, CONTEXT))
 
 
+def target_of(sweep, name):
+    if name not in sweep.uses:
+        return sweep.graph.reals[name]()
+    n_rows = sweep.graph.constants[name].shape[0]
+    return sweep.measure(name, np.ones(4, np.float32), np.ones(n_rows, np.float32))[1]
+
+
 def targets(graph, batches, spoil=lambda name, weight: weight):
     """Each matrix's target, when all are stored in int8 after `spoil`."""
-    compensation, found = ErrorCompensation(graph, batches), {}
+    matrices, found = {}, {}
+    halves = [half for batch in batches for half in np.array_split(batch, 2) if half.size]
+    sweep = Sweep(graph, halves, matrices.get, refits=True)
     for name, constant in graph.constants.items():
         if constant.is_matrix:
-            found[name] = compensation.target(name, np.ones(constant.shape[0], np.float32))
-            compensation.matrices[name] = round_to_nearest(spoil(name, found[name]), "int8")
+            found[name] = target_of(sweep, name)
+            matrices[name] = round_to_nearest(spoil(name, found[name]), "int8")
     return found
 
 
@@ -50,9 +59,7 @@ def test_without_earlier_errors_the_weights_stay_as_they_are(case):
 def test_it_lowers_the_divergence_on_fresh_samples(case, monkeypatch):
     model = random_model(FEATURES[case])
     refitted = quantise(model, Options())
-    monkeypatch.setattr(
-        ErrorCompensation, "target", lambda compensation, name, _: compensation.graph.reals[name]()
-    )
+    monkeypatch.setattr("edgellm.quant.calibration.Calibration.refits", False)
     plain = quantise(model, Options())
     chunks = fresh_chunks(lower(model), None, (4, 48), seed=9)
     after, before = (evaluate(each.graph, lower(model), chunks).kl for each in (refitted, plain))
@@ -79,16 +86,16 @@ def test_an_error_that_no_input_predicts_is_mostly_left_alone():
     """A plain least-squares fit on so few tokens would add a fifth of the error's power again."""
     graph, rng = lower(random_model(tiny(layer()))), np.random.default_rng(0)
     down = [op for op in graph.ops if isinstance(op, ops.Linear)][-2]
-    compensation = ErrorCompensation(graph, [samples(graph, 4)])
+    matrices = {}
+    sweep = Sweep(graph, np.split(samples(graph, 4), 2), matrices.get, refits=True)
     for name, constant in graph.constants.items():
         if constant.is_matrix:
-            compensation.matrices[name] = round_to_nearest(graph.reals[name](), "int8")
-    costs = np.ones(down.width, np.float32)
-    before = compensation.target(down.weight, costs)
+            matrices[name] = round_to_nearest(graph.reals[name](), "int8")
+    before = target_of(sweep, down.weight)
     stream = graph.ops[graph.ops.index(down) + 1].a.tensor
-    for _, rounded in (pair for half in compensation._halves for pair in half):
+    for rounded in sweep.rounded:
         rounded.tensors[stream] += rng.standard_normal(rounded.tensors[stream].shape, np.float32)
-    moved = compensation.target(down.weight, costs) - before
+    moved = target_of(sweep, down.weight) - before
     assert np.mean((fresh_input(graph, down) @ moved.T) ** 2) < 0.03
 
 

@@ -63,13 +63,15 @@ def test_damage_by_the_weights_names_their_settings_and_they_help():
     assert checked(model, weights="int8")[1] == []
 
 
-def test_damage_by_an_outlier_in_the_keys_names_the_cache_and_that_helps():
+def test_damage_by_an_outlier_in_the_keys_names_the_cache_and_that_helps(monkeypatch):
     """A bias that every key shares changes no attention, but takes all of int8's range."""
     model = random_model(tiny(layer(attention(rope=None, qkv_bias=True)), logit_scale=4.0))
     bias, queries = np.zeros(32, np.float32), 3 * model.tensor("layers.0.attn.q.weight")
     bias[::16], queries[::16] = 300, 0
     changes = {"layers.0.attn.k.bias": bias, "layers.0.attn.q.weight": queries}
     model = with_tensors(model, changes | {"layers.0.attn.q.bias": np.zeros(96, np.float32)})
+    assert checked(model, weights="int8")[1] == []
+    monkeypatch.setattr("edgellm.quant.transforms.balance_keys", lambda *given: [])
     _, (warning,) = checked(model, weights="int8")
     assert "--kv int16" in warning
     assert checked(model, weights="int8", kv="int16")[1] == []

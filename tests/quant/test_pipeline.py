@@ -11,10 +11,12 @@ from edgellm.files.resources import DEMO_MODEL, cache_folder
 from edgellm.graph.constants import weight_bytes
 from edgellm.importers import load_model
 from edgellm.lower import lower
+from edgellm.lower.builder import Builder
 from edgellm.progress import Progress
 from edgellm.quant import quantise, shape_graph
 from edgellm.quant.distil import Student
 from edgellm.quant.evaluation import Chunks, evaluate, fresh_chunks, text_chunks
+from edgellm.quant.sweep import Sweep
 from edgellm.simulator import Simulator
 from edgellm.simulator.reference import FloatRun
 from tests.support.models import AWKWARD, FEATURES, layer, random_model, tiny, with_tensors
@@ -85,7 +87,7 @@ def test_shapes_need_no_weights_and_later_patterns_win():
     [
         ({"types": (("*.attention.*", "int8"),)}, "matches no matrix"),
         ({"types": (("final_norm", "int8"),)}, "matches no matrix"),
-        ({"types": (("embed", "int3"),)}, "int4, int8"),
+        ({"types": (("embed", "int3"),)}, "int4, int5, int8"),
         ({"effort": "most"}, "quick, normal, best"),
         ({"kv": "int4"}, "int8, int16"),
         ({"seed": -1}, "seed"),
@@ -98,19 +100,24 @@ def test_bad_options_are_refused_by_name(options, message):
         run(random_model(SMALL), **options)
 
 
-def test_quick_holds_one_matrix_at_a_time():
-    model, alive, peaks = random_model(tiny(layer(), layer(), layer())), [], []
+@pytest.mark.parametrize("effort", ["quick", "normal"])
+def test_the_float_weights_in_memory_are_at_most_a_layers(effort, monkeypatch):
+    alive, peaks, constant = [], [], Builder.constant
 
-    def reader(name):
+    def watched(builder, name, kind, source):
         def read():
-            alive.append(weakref.ref(values := model.tensor(name).copy()))
+            alive.append(weakref.ref(values := source().copy()))
             peaks.append(sum(reference() is not None for reference in alive))
             return values
 
-        return read
+        return constant(builder, name, kind, read if kind.is_matrix else source)
 
-    run(replace(model, tensors={name: reader(name) for name in model.tensors}), effort="quick")
-    assert max(peaks) == 3  # q, k and v are one matrix
+    monkeypatch.setattr(Builder, "constant", watched)
+    # Only a small model writes samples, which takes all of it.
+    tokens = np.random.default_rng(0).integers(96, size=(4, 32))
+    monkeypatch.setattr("edgellm.quant.calibration.sample_batches", lambda *given: [tokens])
+    run(random_model(tiny(layer(), layer(), layer())), effort=effort)
+    assert max(peaks) <= 5  # of 13: a layer has four, and the next is on its way in
 
 
 @pytest.mark.parametrize("effort", ["quick", "normal"])
@@ -169,6 +176,64 @@ def test_calibration_text_helps_on_text_like_it():
         run(model, calibration="")
 
 
+def test_a_higher_effort_that_does_worse_gives_way_to_quick_and_says_so(monkeypatch):
+    model, notes, measure = random_model(SMALL), Notes(), Sweep.measure
+    sound = run(model).report
+    assert sound["kept"] == "normal" and sound["kl"] < sound["held_out_kl"]["quick"]
+
+    def spoilt(*arguments):
+        covariance, target = measure(*arguments)
+        return covariance, 0.7 * target
+
+    monkeypatch.setattr(Sweep, "measure", spoilt)
+    result = quantise(model, Options(), notes)
+    assert same_integers(result, run(model, effort="quick"))
+    assert result.report["kl"] == sound["held_out_kl"]["quick"]
+    assert result.report["kept"] == "quick" and any("keeps quick's" in n for n in notes.lines)
+
+
+@pytest.mark.parametrize("case", ["awkward", "sides_and_shared_caches"])
+def test_normal_resumes_at_the_matrix_where_it_stopped_and_gives_the_same_bits(case, monkeypatch):
+    model, measure, starts = random_model(FEATURES[case]), Sweep.measure, []
+    whole = run(model)
+
+    def interrupted(sweep, name, *arguments):
+        starts.append((name, sweep.position))
+        if len(starts) == 6:
+            raise KeyboardInterrupt
+        return measure(sweep, name, *arguments)
+
+    monkeypatch.setattr("edgellm.quant.pipeline.RESUMABLE_WEIGHTS", 0)
+    monkeypatch.setattr("edgellm.quant.rounding._SAVE_EVERY_S", 0)
+    monkeypatch.setattr(Sweep, "measure", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        run(model)
+    assert same_integers(whole, run(model))
+    assert starts[6] == starts[5] and starts[6][1] > 0
+    assert not list((cache_folder() / "quantise").iterdir())
+
+
+@pytest.mark.parametrize("scale", [0, 1e-12, 1e12, 1e20])
+def test_a_dead_or_extreme_block_is_rounded_without_a_fault(scale):
+    model, notes = random_model(SMALL), Notes()
+    norm, *readers = (f"layers.0.{name}.weight" for name in ("ffn_norm", "ffn.gate", "ffn.up"))
+    changes = {name: model.tensor(name) / (scale or 1) for name in readers}
+    changes[norm] = model.tensor(norm) * scale
+    model = with_tensors(model, changes)
+    results = [quantise(model, Options(effort=effort), notes) for effort in ("quick", "normal")]
+    assert max(kl_of(model, *results)) < 0.08
+    assert any("overflow" in line for line in notes.lines) == (scale > 1e18)
+
+
+def test_a_cache_that_cannot_be_written_costs_only_the_resuming(monkeypatch, tmp_path):
+    model, notes = random_model(SMALL), Notes()
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("EDGELLM_CACHE", str(tmp_path / "file"))
+    monkeypatch.setattr("edgellm.quant.pipeline.RESUMABLE_WEIGHTS", 0)
+    assert quantise(model, Options(), notes).report["kept"] == "normal"
+    assert sum("cannot be written" in line for line in notes.lines) == 1
+
+
 @pytest.fixture
 def short_distillation(monkeypatch):
     monkeypatch.setattr("edgellm.quant.training._MAX_TOKENS", 4096)
@@ -194,7 +259,7 @@ class TestBest:
 
         def interleaved(path, **arrays):
             save(path, **arrays)
-            if "rounds" in arrays:
+            if "errors" in arrays:
                 monkeypatch.setattr(np, "savez", save)
                 twins.append(run(model, effort="best"))
 
@@ -230,11 +295,11 @@ class TestBest:
         with pytest.raises(KeyboardInterrupt):
             quantise(model, options)
         (folder,) = (cache_folder() / "quantise").iterdir()
-        (folder / "hessian.npz").write_bytes((folder / "hessian.npz").read_bytes()[:500])
+        (folder / "survey.npz").write_bytes((folder / "survey.npz").read_bytes()[:500])
         notes = Notes()
         assert same_integers(whole, quantise(model, options, notes))
         assert steps[8:12] == [8, 9, 9, 10]
-        assert any("hessian.npz is damaged" in line for line in notes.lines)
+        assert any("survey.npz is damaged" in line for line in notes.lines)
         assert any("Resuming with the rounded weights" in line for line in notes.lines)
         assert not folder.exists()
 

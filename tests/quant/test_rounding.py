@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edgellm.graph.constants import sub_scale_limit
-from edgellm.quant.gptq import expected_divergence, round_with_feedback
+from edgellm.quant.gptq import Feedback, round_with_feedback
 from edgellm.quant.grid import Grid, round_to_nearest
 from edgellm.quant.hessian import Hessian
 
@@ -21,7 +21,9 @@ def with_feedback(weight, encoding, hessian=None):
     rows, columns = weight.shape
     hessian = hessian or Hessian(covariance(columns, 1), covariance(rows, 2))
     grid = Grid.with_headroom(weight, encoding)
-    values, sub_scales = round_with_feedback(weight, hessian, grid)
+    values, sub_scales = round_with_feedback(
+        weight, Feedback.of(hessian.inputs), hessian.outputs, grid
+    )
     return grid.matrix(values, sub_scales)
 
 
@@ -95,7 +97,23 @@ def test_feedback_along_each_side_lowers_the_cost():
     )
     nearest, one_sided, two_sided = (full.divergence(m.to_float(100) - weight) for m in matrices)
     assert two_sided < 0.6 * one_sided < 0.1 * nearest
-    assert expected_divergence(weight, full) == pytest.approx(two_sided, rel=0.6)
+
+
+def test_the_scale_search_spares_the_columns_that_cost_most():
+    weight, costs = normal(64, 100), np.where(np.arange(100) % 16, 1, 50).astype(np.float32)
+    cost = Hessian(costs, np.ones(64, np.float32))
+    plain, weighted = (round_to_nearest(weight, "int4", each) for each in (None, costs))
+    errors = [cost.divergence(matrix.to_float(100) - weight) for matrix in (plain, weighted)]
+    assert errors[1] < 0.7 * errors[0]
+
+
+def test_feedback_reaches_across_the_blocks_of_a_wide_matrix():
+    """Each column repeats one that is 320 away, and only that one can make up for its error."""
+    weight, twins = normal(16, 640), np.tile(np.eye(320, dtype=np.float32), (2, 2))
+    cost = Hessian(twins, np.ones(16, np.float32))
+    matrices = round_to_nearest(weight, "int4"), with_feedback(weight, "int4", cost)
+    nearest, fed_back = (cost.divergence(m.to_float(640) - weight) for m in matrices)
+    assert fed_back < 0.7 * nearest
 
 
 @pytest.mark.parametrize("dark", [slice(0, 1), slice(10, 90), slice(None)])

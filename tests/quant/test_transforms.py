@@ -6,8 +6,10 @@ import pytest
 from edgellm.bundle.options import Options
 from edgellm.lower import lower
 from edgellm.quant import quantise, transforms
-from edgellm.quant.hessian import Hessian, measure_hessian
+from edgellm.quant.evaluation import evaluate, fresh_chunks
+from edgellm.quant.hessian import Hessian
 from edgellm.quant.slices import slices_of
+from edgellm.quant.survey import take_survey
 from edgellm.quant.transforms import Basis, Skipped, Transform
 from edgellm.simulator.reference import FloatRun
 from tests.support.models import (
@@ -30,17 +32,26 @@ SPECS = {name: replace(spec, tied_head=False) for name, spec in FEATURES.items()
 
 
 def candidates(kind, model):
-    def profile(tensors):
-        return np.random.default_rng(0).lognormal(size=(2, model.tensor(tensors[0]).shape[1]))
+    rng = np.random.default_rng(0)
 
-    return list(
-        {
-            "residual": lambda: [transforms.rotate_residual(model, 0, keep_hidden=False)],
-            "values": lambda: transforms.rotate_values(model, 0),
-            "norms": lambda: transforms.balance_norms(model, profile),
-            "ffn": lambda: transforms.sort_ffn(model, profile),
-        }[kind]()
-    )
+    def profile(tensors):
+        return rng.lognormal(size=(2, model.tensor(tensors[0]).shape[1]))
+
+    layers = [getattr(each.mixer, "head_dim", 0) and each.mixer for each in model.spec.layers]
+    caches = {
+        f"layers.{index}.attn.k_cache": rng.lognormal(size=(2, mixer.n_kv_heads, mixer.head_dim))
+        for index, mixer in enumerate(layers)
+        if mixer
+    }
+    choices = {
+        "residual": lambda: [transforms.rotate_residual(model, 0, keep_hidden=False)],
+        "values": lambda: transforms.rotate_values(model, 0),
+        "norms": lambda: transforms.balance_norms(model, profile),
+        "ffn": lambda: transforms.sort_ffn(model, profile),
+        "keys": lambda: transforms.balance_keys(model, caches),
+        "value scales": lambda: transforms.balance_values(model, profile),
+    }[kind]()
+    return [each[-1] if isinstance(each, list) else each for each in choices]
 
 
 def logit_change(model, changed):
@@ -61,6 +72,8 @@ SKIPPED = {
     "values": {"latent", "shared_differently", "delta_rule", "sides_and_shared_caches"},
     "norms": {"shared_differently"},
     "ffn": {"shared_differently"},
+    "keys": {"latent", "shared_differently", "delta_rule"},
+    "value scales": {"latent", "shared_differently", "delta_rule"},
 }
 
 
@@ -79,7 +92,9 @@ def test_each_transform_leaves_the_float_logits_unchanged(case, kind):
 @pytest.mark.parametrize("kind", SKIPPED)
 def test_half_a_transform_changes_the_logits(kind):
     model = random_model(SPECS["awkward"])
-    assert logit_change(model, replace(candidates(kind, model)[0], inputs={}).model(model)) > 0.05
+    whole = candidates(kind, model)[0]
+    outputs = {name: basis for name, basis in whole.outputs.items() if ".q." not in name}
+    assert logit_change(model, replace(whole, inputs={}, outputs=outputs).model(model)) > 0.05
 
 
 def test_a_transformed_error_costs_the_same():
@@ -99,7 +114,7 @@ def test_the_hessian_predicts_the_divergence_of_an_error():
     model, rng = random_model(tiny(layer(), layer(), tied_head=False)), np.random.default_rng(0)
     graph, tokens = lower(model), rng.integers(96, size=(32, 32))
     slices = slices_of(graph, model.spec)
-    measured = measure_hessian(graph, FloatRun(graph).real, slices, [tokens], rng, lambda n: None)
+    measured = take_survey(graph, slices, np.split(tokens, 2), rng, lambda n: None, False).hessians
 
     def log_p(model):
         logits = FloatRun(lower(model)).feed(tokens).astype(float)
@@ -132,3 +147,41 @@ def test_the_residual_is_rotated_where_that_helps_and_is_allowed():
     tied = quantise(outlier_model(), Options())
     assert "head.weight" not in tied.graph.constants
     assert any("tied head" in skip["reason"] for skip in tied.report["skipped"])
+
+
+def planted(model, where):
+    """Some channels are 40 times as large, and what reads them as much smaller."""
+    first, factors = "layers.0.", np.ones(model.spec.layers[0].mixer.head_dim, np.float32)
+    factors[[1, 1 + len(factors) // 2]] = 40  # one rotary pair
+    larger, smaller = {
+        "keys": (["attn.k.weight"], ["attn.q.weight"]),
+        "normed keys": (["attn.k_norm.weight"], ["attn.q_norm.weight"]),
+        "values": (["attn.v.weight"], ["attn.out.weight"]),
+        "activations": (["ffn_norm.weight"], ["ffn.gate.weight", "ffn.up.weight"]),
+        "hidden": (["ffn.up.weight"], ["ffn.down.weight"]),
+    }[where]
+    changes = {}
+    for name in larger + smaller:
+        tensor = model.tensor(first + name)
+        by_rows = name in larger or "keys" in where
+        scales = np.resize(factors, tensor.shape[0 if by_rows else 1]) ** (
+            1 if name in larger else -1
+        )
+        changes[first + name] = (tensor.T * scales).T if by_rows else tensor * scales
+    return with_tensors(model, changes)
+
+
+@pytest.mark.parametrize("where", ["keys", "normed keys", "values", "activations", "hidden"])
+def test_planted_outliers_cost_nothing_even_at_quick(where, monkeypatch):
+    norm = NormSpec() if where == "normed keys" else None
+    model = random_model(tiny(layer(attention(qk_norm=norm)), tied_head=False))
+    spiky, options = planted(model, where), Options(effort="quick", weights="int8")
+    assert logit_change(model, spiky) < 1e-4
+    chunks = fresh_chunks(lower(model), None, (2, 48))
+
+    def kl(model):
+        return evaluate(quantise(model, options).graph, lower(model), chunks).kl
+
+    usual, balanced = kl(model), kl(spiky)
+    monkeypatch.setattr("edgellm.quant.search.Search._settle", lambda *arguments: None)
+    assert balanced < 1.3 * usual < kl(spiky) / 4
