@@ -59,6 +59,8 @@ def open_target(
     from edgellm.session.speculating import speculating
 
     small = load_draft(export, draft, speculate)
+    if small and export.manifest["schema"] and (target.get("board") or target.get("port")):
+        out.warn("A device makes a whole answer to its schema by itself, so --draft does not help.")
     with (
         open_session(export, progress=out, **target) as session,
         speculating(export, session, speculate, small, out),

@@ -19,10 +19,12 @@ from edgellm.targets.boards import Cpu
 from edgellm.targets.kernels.kernel_set import KernelSet
 from edgellm.tokenizer import Tokenizer
 
-# What one more row adds to a pass of one row, by the first of a kernel set's folders that is here.
-# docs/speculation.md says which were measured. Any other set computes more than it waits.
-_ROW_COSTS = {"avx512": 0.15, "avx2": 0.2, "i8mm": 0.2, "dotprod": 0.3, "neon": 0.7}
-_GPU_ROW_COST = 1 / 16
+# The time of a token in prefill over that in decoding, by the first of a kernel set's folders that
+# is here. Only avx2's is measured. Any other set computes more than it waits.
+_ROW_COSTS = {"vnni": 0.2, "avx512": 0.2, "avx2": 0.27, "dotprod": 0.2, "neon": 0.35}
+_IN_ORDER_CPUS, _IN_ORDER_ROW_COST = ("cortex-a53", "cortex-a55"), 0.8
+_GPU_ROW_COST = 1 / 8
+_SMALL_BYTES, _SMALL_ROW_COST = 256 << 20, 0.08  # more, where the other ops take a larger share
 _CACHED_BYTES, _CACHED_ROW_COST = 8 << 20, 0.7  # weights that a processor's caches hold
 _DELTA_ROW_COST = 0.15  # its state takes each row by itself, and again after a wrong draft
 
@@ -60,7 +62,7 @@ def speculation_addon(
             "EL_AHEAD_HEADER": '"el_ahead.h"',
             "EL_AHEAD_ROWS": f"{rows}u",
             "EL_AHEAD_SHARES_HEAD": 1,
-            "EL_ROW_COST": f"{round(_row_cost(graph, kernels) * ONE)}u",
+            "EL_ROW_COST": f"{round(_row_cost(graph, cpu, kernels) * ONE)}u",
             "EL_GPU_ROW_COST": f"{round(_GPU_ROW_COST * ONE)}u",
             "EL_VOCABULARY_ID": f"{vocabulary_id(tokenizer, graph.n_tokens):#010x}u",
         },
@@ -116,8 +118,11 @@ def _parts(shapes: Shapes) -> Iterator[_Part]:
                     yield _Part(name, step, 0, shapes.row(source).stride * WORD)
 
 
-def _row_cost(graph: Graph, kernels: KernelSet) -> float:
+def _row_cost(graph: Graph, cpu: Cpu, kernels: KernelSet) -> float:
     cost = next((_ROW_COSTS[name] for name in kernels.folders if name in _ROW_COSTS), 1.0)
-    if weight_bytes(graph.constants) < _CACHED_BYTES:
+    if cpu.name in _IN_ORDER_CPUS:
+        cost = max(cost, _IN_ORDER_ROW_COST)
+    cost += _SMALL_ROW_COST * ((size := weight_bytes(graph.constants)) < _SMALL_BYTES)
+    if size < _CACHED_BYTES:
         cost = max(cost, _CACHED_ROW_COST)
     return min(cost + _DELTA_ROW_COST * any(isinstance(op, Delta) for op in graph.ops), 1.0)

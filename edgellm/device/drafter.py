@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _MOST_COST = ONE // 5  # a drafter that was asked for is tried, however large it is
 # How often a guess is right, by the drafter's own probability for it: under about 0.2, 0.45, 0.8
 # and 1. The last is for a guess that has yet to be drawn.
-_LOGPROBS, _PERCENTS, _ANY = (-105_000, -52_000, -15_000), (25, 50, 75, 93, 60), 4
+_LOGPROBS, _PERCENTS, _ANY = (-105_000, -52_000, -15_000), (22, 38, 70, 95, 60), 4
 
 
 class Drafter:
@@ -39,18 +39,18 @@ class Drafter:
             most = min(most, self._room - len(tokens) + 1)
         if max(tokens) >= self._graph.vocab_size:  # a spare row of the larger model
             return []
-        session, bet, sampler = self.session, Bet(), _plain(sampler)
+        session, bet, sampler = self.session, Bet(row_cost), _plain(sampler)
         drafts: list[int] = []
-        while len(drafts) < most and bet.pays(self._chances[_ANY], row_cost + self._cost):
+        while len(drafts) < most and bet.pays(self._chances[_ANY], self._cost):
             if len(drafts) == 1:
                 session.snapshot()
             drawn = session.draw(sampler, drafts[-1:] or self._go_back(tokens), None, 0)
             kind = sum(drawn.logprobs[0][1] > edge for edge in _LOGPROBS)
             self._guesses.append((drawn.token, kind))
             bet.cost += self._cost
-            if drawn.is_stop or not bet.pays(self._chances[kind], row_cost):
+            if drawn.is_stop or not bet.pays(self._chances[kind]):
                 break
-            bet.add(self._chances[kind], row_cost)
+            bet.add(self._chances[kind])
             drafts.append(drawn.token)
         return drafts
 
@@ -70,7 +70,7 @@ class Drafter:
             if guess != token:
                 break
         if not self._guesses:  # so that a drafter which has stopped tries again
-            chances[_ANY] -= int((chances[_ANY] - first_chances(_PERCENTS)[_ANY]) / 32)
+            chances[_ANY] -= int((chances[_ANY] - first_chances(_PERCENTS)[_ANY]) / 128)
         self._guesses, self._guessed_at = [], len(tokens)
 
 

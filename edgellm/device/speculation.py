@@ -11,13 +11,13 @@ from edgellm.simulator.drafts import MAX_DRAFTS, Matcher
 from edgellm.simulator.sampling import ONE, Sampler
 
 _ASKED_ROW_COST = ONE // 4  # at most, when a number of drafts is asked for
-_SURE_MATCH = ONE * 7 // 10  # its drafts are free, so they go before a model's
+_SURE_MATCH = ONE * 5 // 8  # its drafts are free, so they go before a model's
 
 
 @dataclass(frozen=True)
 class Settings:
     max_drafts: int
-    row_cost: int  # what a draft adds to the time of a pass, in fixed point
+    row_cost: int  # a token's time in prefill over that in decoding, in fixed point
 
     def asked(self, max_drafts: int | None, most: int) -> "Settings":
         """These are an export's own. A number drafts even where it expects no gain."""

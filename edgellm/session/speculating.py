@@ -37,6 +37,8 @@ def speculating(
             session.drafter = Drafter(cast(FedSequence, small), draft, export)
             stack.callback(setattr, session, "drafter", None)
         yield
+        if max_drafts is not None:
+            session.speculate(None)
 
 
 @contextmanager

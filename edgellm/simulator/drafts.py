@@ -11,29 +11,41 @@ from edgellm.simulator.sampling import ONE
 MAX_DRAFTS = 15  # EDGELLM_MAX_DRAFTS
 
 _LONGEST_MATCH = 16
-_COPY_LENGTH = 4  # a match this long is a copy, which may go on after an edit
-_NEAR, _NEAR_WORTH = 24, 2  # a match so close after the last copy counts as that much longer
+_COPY_LENGTH = 3  # a match this long is a copy, which may go on after an edit
+_NEAR = 12  # a match so close after the last copy is likelier than another of its length
 # How often a match is right, by its length and then by whether it is near. Each sequence starts
 # from these and learns its own.
-_MATCH_PERCENTS = (15, 50, 30, 65, 45, 75, 60, 80, 75, 85, 90, 90)
+_MATCH_PERCENTS = (13, 45, 40, 60, 65, 70, 80, 85, 88, 92, 92, 95)
 
 
 @dataclass
 class Bet:
-    """A pass as it is being planned. Its unit of cost is a pass of one row."""
+    """A pass as it is being planned. Its unit of cost is a pass of one row.
 
+    `row_cost` is the arithmetic of a row. That of the first rows hides behind reading the weights.
+    """
+
+    row_cost: int
+    rows: int = 1
     chance: int = ONE  # that every draft so far is right
     tokens: int = ONE  # expected
     cost: int = ONE
 
-    def pays(self, chance: int, cost: int) -> bool:
+    def pays(self, chance: int, more_cost: int = 0) -> bool:
         """Whether one more draft raises the tokens that the pass gives for its cost."""
+        cost = self._next_cost + more_cost
         return (self.chance * chance >> 16) * self.cost > cost * self.tokens
 
-    def add(self, chance: int, cost: int) -> None:
+    def add(self, chance: int) -> None:
         self.chance = self.chance * chance >> 16
         self.tokens += self.chance
-        self.cost += cost
+        self.cost += self._next_cost
+        self.rows += 1
+
+    @property
+    def _next_cost(self) -> int:
+        busy = min(self.rows * self.row_cost, ONE)
+        return self.row_cost * max(busy * busy >> 16, self.row_cost) >> 16
 
 
 def first_chances(percents: Sequence[int]) -> list[int]:
@@ -72,10 +84,10 @@ class Matcher:
         return self._chances[self._kind(n_drafts)] if self._length else 0
 
     def drafts(self, tokens: Sequence[int], row_cost: int, most: int) -> list[int]:
-        bet, period = Bet(), len(tokens) - self._source
+        bet, period = Bet(row_cost), len(tokens) - self._source
         drafts: list[int] = []
-        while len(drafts) < most and bet.pays(chance := self.chance(len(drafts)), row_cost):
-            bet.add(chance, row_cost)
+        while len(drafts) < most and bet.pays(chance := self.chance(len(drafts))):
+            bet.add(chance)
             drafts.append(tokens[self._source + len(drafts) % period])
         return drafts
 
@@ -85,8 +97,8 @@ class Matcher:
         return 2 * rank + self._is_near
 
     def _find(self, tokens: Sequence[int]) -> None:
-        """The longest match wins, and then the latest, or the first of those that are near."""
-        first, last, best = max(len(tokens) - self._window, 0), tokens[-1], 0
+        """The longest match wins. Among equals, the first that is near, or else the latest."""
+        first, last = max(len(tokens) - self._window, 0), tokens[-1]
         self._length, self.is_known = 0, True
         for source in range(len(tokens) - 1, first, -1):
             if tokens[source - 1] != last:
@@ -95,8 +107,7 @@ class Matcher:
             while length < most and tokens[source - 1 - length] == tokens[-1 - length]:
                 length += 1
             is_near = self._copied is not None and 0 <= source - self._copied < _NEAR
-            if length + is_near * (_NEAR_WORTH + 1) > best:
-                best = length + is_near * _NEAR_WORTH
+            if length + is_near > self._length:
                 self._source, self._length, self._is_near = source, length, is_near
-                if best >= _LONGEST_MATCH:
+                if length == _LONGEST_MATCH:
                     return

@@ -92,7 +92,7 @@ typedef struct {
 typedef struct {
     edgellm_sequence sequence;
     const edgellm_sampler *sampler; /* that will draw the tokens; may be null */
-    uint32_t row_cost;              /* fixed point: what each draft adds to the time of the pass */
+    uint32_t row_cost;              /* as in set_speculation */
     uint32_t weights_size;          /* of the model that asks */
 } edgellm_draft_request;
 

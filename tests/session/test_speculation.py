@@ -150,7 +150,7 @@ def test_drafts_grow_while_they_are_right_and_stop_when_they_are_not():
         matcher, found = Matcher(1000), []
         for end in range(1, len(tokens) + 1):
             matcher.follow(tokens[:end])
-            found.append(len(matcher.drafts(tokens[:end], ONE // 5, 15)))
+            found.append(len(matcher.drafts(tokens[:end], ONE // 10, 15)))
         return found
 
     copied = lengths([*range(100)] * 2)

@@ -17,7 +17,7 @@ static inline uint32_t el_confidence_kind(int32_t logprob)
 
 static inline uint32_t el_draft_chance(const edgellm_drafter *drafter, uint32_t kind)
 {
-    static const uint8_t percents[] = {25, 50, 75, 93, 60};
+    static const uint8_t percents[] = {22, 38, 70, 95, 60};
     return (uint32_t)((int32_t)(percents[kind] * 655u) + drafter->surprises[kind]);
 }
 
@@ -33,7 +33,7 @@ static void el_judge_guesses(edgellm_drafter *drafter, const edgellm_sequence *s
         }
     }
     if (!drafter->n_guesses) { /* so that a drafter which has stopped tries again */
-        drafter->surprises[EL_ANY_CONFIDENCE] -= drafter->surprises[EL_ANY_CONFIDENCE] / 32;
+        drafter->surprises[EL_ANY_CONFIDENCE] -= drafter->surprises[EL_ANY_CONFIDENCE] / 128;
     }
     drafter->n_guesses = 0;
     drafter->guessed_at = sequence->end;
@@ -75,13 +75,13 @@ static uint32_t el_draft_as_model(edgellm_drafter *drafter, const edgellm_draft_
     el_context *ctx = (el_context *)drafter->user;
     const uint64_t share = (uint64_t)EL_WEIGHTS_SIZE * EDGELLM_ONE / request->weights_size;
     const uint32_t own_cost = share < EL_MOST_DRAFTER_COST ? (uint32_t)share : EL_MOST_DRAFTER_COST;
-    el_bet bet = el_no_bet();
+    el_bet bet = el_no_bet(request->row_cost);
     uint32_t count = 0, is_saved = 0;
     el_judge_guesses(drafter, &request->sequence);
     for (; count < el_least(most, EDGELLM_MAX_DRAFTS); count++) {
         const uint32_t hope = el_draft_chance(drafter, EL_ANY_CONFIDENCE);
         edgellm_token_value drawn = {0, 0};
-        if (!el_pays(&bet, hope, request->row_cost + own_cost)) {
+        if (!el_pays(&bet, hope, own_cost)) {
             break;
         }
         if (count && !EL_REWINDS && !is_saved) {
@@ -99,11 +99,10 @@ static uint32_t el_draft_as_model(edgellm_drafter *drafter, const edgellm_draft_
         drafter->guesses[count] = drafts[count];
         drafter->kinds[drafter->n_guesses++] = (uint8_t)kind;
         bet.cost += own_cost;
-        if (EL_API(is_stop)(drafts[count]) ||
-            !el_pays(&bet, el_draft_chance(drafter, kind), request->row_cost)) {
+        if (EL_API(is_stop)(drafts[count]) || !el_pays(&bet, el_draft_chance(drafter, kind), 0)) {
             break;
         }
-        el_raise_bet(&bet, el_draft_chance(drafter, kind), request->row_cost);
+        el_raise_bet(&bet, el_draft_chance(drafter, kind));
     }
     if (is_saved) {
         (void)EL_API(restore)(ctx, drafter->snapshot, EL_SNAPSHOT_SIZE);

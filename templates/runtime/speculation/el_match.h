@@ -9,36 +9,45 @@
 #include "el_math.h"
 
 #define EL_LONGEST_MATCH 16u
-#define EL_COPY_LENGTH 4u /* a match this long is a copy, which may go on after an edit */
-#define EL_NEAR 24u
-#define EL_NEAR_WORTH 2u
+#define EL_COPY_LENGTH 3u /* a match this long is a copy, which may go on after an edit */
+#define EL_NEAR 12u
 #define EL_MATCH_KINDS 12u
 
 EL_STATIC_ASSERT(the_chances_fit, sizeof ((el_context *)0)->match.surprises >= 4u * EL_MATCH_KINDS);
 
 /* A pass as it is being planned. Its unit of cost is a pass of one row. */
 typedef struct {
-    uint64_t chance; /* that every draft so far is right */
+    uint64_t row_cost, rows;
+    uint64_t chance;       /* that every draft so far is right */
     uint64_t tokens, cost; /* expected */
 } el_bet;
 
-static inline el_bet el_no_bet(void)
+static inline el_bet el_no_bet(uint32_t row_cost)
 {
-    const el_bet bet = {EDGELLM_ONE, EDGELLM_ONE, EDGELLM_ONE};
+    const el_bet bet = {row_cost, 1, EDGELLM_ONE, EDGELLM_ONE, EDGELLM_ONE};
     return bet;
 }
 
-/* Whether one more draft raises the tokens that the pass gives for its cost. */
-static inline int el_pays(const el_bet *bet, uint32_t chance, uint32_t cost)
+/* The arithmetic of the first rows hides behind reading the weights. */
+static inline uint64_t el_next_cost(const el_bet *bet)
 {
-    return (bet->chance * chance >> 16) * bet->cost > cost * bet->tokens;
+    const uint64_t busy = el_least((uint32_t)(bet->rows * bet->row_cost), EDGELLM_ONE);
+    const uint64_t seen = busy * busy >> 16;
+    return bet->row_cost * (seen > bet->row_cost ? seen : bet->row_cost) >> 16;
 }
 
-static inline void el_raise_bet(el_bet *bet, uint32_t chance, uint32_t cost)
+/* Whether one more draft raises the tokens that the pass gives for its cost. */
+static inline int el_pays(const el_bet *bet, uint32_t chance, uint32_t more_cost)
+{
+    return (bet->chance * chance >> 16) * bet->cost > (el_next_cost(bet) + more_cost) * bet->tokens;
+}
+
+static inline void el_raise_bet(el_bet *bet, uint32_t chance)
 {
     bet->chance = bet->chance * chance >> 16;
     bet->tokens += bet->chance;
-    bet->cost += cost;
+    bet->cost += el_next_cost(bet);
+    bet->rows++;
 }
 
 /* A chance is kept as how far it has moved from its first value, so that zeros start it. */
@@ -55,7 +64,7 @@ static inline uint32_t el_match_kind(uint32_t length, uint32_t is_near)
 
 static inline uint32_t el_match_chance(const el_context *ctx, uint32_t kind)
 {
-    static const uint8_t percents[EL_MATCH_KINDS] = {15, 50, 30, 65, 45, 75, 60, 80, 75, 85, 90, 90};
+    static const uint8_t percents[EL_MATCH_KINDS] = {13, 45, 40, 60, 65, 70, 80, 85, 88, 92, 92, 95};
     return (uint32_t)((int32_t)(percents[kind] * 655u) + ctx->match.surprises[kind]);
 }
 
@@ -64,14 +73,13 @@ static inline uint32_t el_token_at(const edgellm_sequence *sequence, uint32_t po
     return sequence->ring[position % sequence->size];
 }
 
-/* The longest match wins, and then the latest. One just after the last copy counts as longer. */
+/* The longest match wins. Among equals, the first that is near the last copy, or else the latest. */
 static void el_find_match(el_context *ctx, const edgellm_sequence *sequence)
 {
     const uint32_t end = sequence->end, last = el_token_at(sequence, end - 1u);
-    uint32_t best = 0;
     ctx->match.length = 0;
     ctx->match.is_known = 1;
-    for (uint32_t back = 1; back < sequence->count && best < EL_LONGEST_MATCH; back++) {
+    for (uint32_t back = 1; back < sequence->count && ctx->match.length < EL_LONGEST_MATCH; back++) {
         const uint32_t source = end - back;
         if (sequence->ring[(source - 1u) % EL_CONTEXT] != last) {
             continue;
@@ -83,8 +91,7 @@ static void el_find_match(el_context *ctx, const edgellm_sequence *sequence)
                                     el_token_at(sequence, end - 1u - length)) {
             length++;
         }
-        if (length + is_near * (EL_NEAR_WORTH + 1u) > best) {
-            best = length + is_near * EL_NEAR_WORTH;
+        if (length + is_near > ctx->match.length) {
             ctx->match.source = source;
             ctx->match.length = length;
             ctx->match.is_near = is_near;
@@ -123,10 +130,10 @@ static uint32_t el_draft_match(const el_context *ctx, const edgellm_sequence *se
     uint32_t row_cost, uint32_t *drafts, uint32_t most)
 {
     const uint32_t period = sequence->end - ctx->match.source;
-    el_bet bet = el_no_bet();
+    el_bet bet = el_no_bet(row_cost);
     uint32_t count = 0;
-    for (; count < most && el_pays(&bet, el_next_match_chance(ctx, count), row_cost); count++) {
-        el_raise_bet(&bet, el_next_match_chance(ctx, count), row_cost);
+    for (; count < most && el_pays(&bet, el_next_match_chance(ctx, count), 0); count++) {
+        el_raise_bet(&bet, el_next_match_chance(ctx, count));
         drafts[count] = el_token_at(sequence, ctx->match.source + count % period);
     }
     return count;

@@ -6,7 +6,7 @@
 #include "el_check.h"
 #include "el_drafter.h"
 
-#define EL_SURE_MATCH (EDGELLM_ONE * 7u / 10u) /* its drafts are free, so they go before a model's */
+#define EL_SURE_MATCH (EDGELLM_ONE * 5u / 8u) /* its drafts are free, so they go before a model's */
 
 static int el_check_feed(const el_context *ctx, const uint32_t *tokens, size_t count)
 {
