@@ -22,7 +22,7 @@ FOLDER = "cuda"
 TEMPLATES = resources.TEMPLATES / FOLDER
 
 _SHARED_HEADER = re.compile(r'^#include "runtime/(el_\w+\.h)"', re.MULTILINE)
-_FUNCTION = re.compile(r"^static (?:inline )?(?=[^=;(]*\()", re.MULTILINE)
+_FUNCTION = re.compile(r"^(?:EL_\w+ )*static (?:inline )?(?=[^=;(]*\()", re.MULTILINE)
 _SHARED_MEMORY_BYTES = 48 << 10  # what a block may declare, on every architecture
 _TABLE_BYTES = 3 << 10  # of that, what el_stages_kernel keeps beside a task's room
 _WARP = 32
