@@ -23,7 +23,6 @@ from edgellm.tokenizer import Tokenizer
 # is here. Only avx2's is measured. Any other set computes more than it waits.
 _ROW_COSTS = {"vnni": 0.2, "avx512": 0.2, "avx2": 0.27, "dotprod": 0.2, "neon": 0.35}
 _IN_ORDER_CPUS, _IN_ORDER_ROW_COST = ("cortex-a53", "cortex-a55"), 0.8
-_GPU_ROW_COST = 1 / 8
 _SMALL_BYTES, _SMALL_ROW_COST = 256 << 20, 0.08  # more, where the other ops take a larger share
 _CACHED_BYTES, _CACHED_ROW_COST = 8 << 20, 0.7  # weights that a processor's caches hold
 _DELTA_ROW_COST = 0.15  # its state takes each row by itself, and again after a wrong draft
@@ -63,7 +62,6 @@ def speculation_addon(
             "EL_AHEAD_ROWS": f"{rows}u",
             "EL_AHEAD_SHARES_HEAD": 1,
             "EL_ROW_COST": f"{round(_row_cost(graph, cpu, kernels) * ONE)}u",
-            "EL_GPU_ROW_COST": f"{round(_GPU_ROW_COST * ONE)}u",
             "EL_VOCABULARY_ID": f"{vocabulary_id(tokenizer, graph.n_tokens):#010x}u",
         },
         state_bytes=sum(part.fixed_bytes + rows * part.row_bytes for part in parts),

@@ -5,6 +5,14 @@
 
 #include "el_engine.cuh"
 
+/* Estimated from instruction counts. Tensor cores take eight rows at once, dp4a keeps up with memory
+ * for about three, and a GPU without it computes for longer than it waits even with one. */
+static uint32_t el_row_cost_on(int architecture)
+{
+    const uint32_t eighths = architecture >= EL_FIRST_MMA_ARCH ? 1 : architecture >= 61 ? 2 : 6;
+    return eighths * (EDGELLM_ONE / 8u);
+}
+
 /* Feeding gives its last steps room for one row. These copies of them write to `rows`. */
 static void el_send_steps_ahead(el_engine *e, const el_ahead_rows *rows)
 {

@@ -83,7 +83,7 @@ struct el_schedule {
             } else if (EL_IS(step, indexer)) {
                 add(EL_WORK_RANKS, i, rows * ((pass->cursor + pass->end_row - 1u) / EL_THREADS + 1u));
             } else if (EL_IS(step, delta)) {
-                add(EL_WORK_DELTA, i, step->delta.n_heads);
+                add(EL_WORK_DELTA, i, el_delta_tasks(&step->delta));
             }
             add_rows(steps, i, rows);
             if (EL_IS(step, short_conv) && rows > 1u) {

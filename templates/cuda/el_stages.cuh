@@ -24,7 +24,7 @@ enum el_work {
     EL_WORK_ATTENTION, /* one head of one row */
     EL_WORK_HEADS,     /* the same, for each warp */
     EL_WORK_RANKS,     /* some keys of one row */
-    EL_WORK_DELTA,     /* one head */
+    EL_WORK_DELTA,     /* some of one head's state */
     EL_WORK_HISTORY,   /* all of it */
     EL_WORK_GEMM       /* it has no tasks, but a launch of its own */
 };
@@ -63,6 +63,7 @@ struct el_claim {
 union el_task_room {
     el_head_room head;
     el_gemv_room gemv;
+    el_delta_room delta;
 };
 
 /* From the tables, which no kernel writes. */
@@ -127,7 +128,7 @@ static __device__ void el_run_task(const el_stage &stage, const el_gpu_step *ste
         el_gpu_rank(&step->indexer, pass, pass->first_row + task % rows, task / rows * EL_THREADS,
             ranks);
     } else if (EL_IS(step, delta)) {
-        el_gpu_delta(&step->delta, pass, task);
+        el_gpu_delta(&step->delta, pass, task, &room->delta);
     } else if (EL_IS(step, short_conv)) {
         el_gpu_keep_history(&step->short_conv, pass);
     }

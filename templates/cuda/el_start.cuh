@@ -120,6 +120,7 @@ static bool el_choose_kernels(el_engine *e, const cudaDeviceProp &device)
     }
     e->most_blocks = (uint32_t)el_max(blocks * device.multiProcessorCount, 1);
     e->prefetched_bytes = (uint32_t)device.l2CacheSize / 2u / e->most_blocks;
+    e->row_cost = el_row_cost_on(compiled.ptxVersion);
     e->gemm = compiled.ptxVersion >= EL_FIRST_MMA_ARCH ? EL_TENSOR_GEMM
               : EL_HAS_TVM_GEMM                        ? EL_TVM_GEMM
                                                        : EL_NO_GEMM;

@@ -67,13 +67,13 @@ def _compiled_shim():
     return folder
 
 
-def shim_objects(export):
+def shim_objects(export, flags=()):
     """What a program links in place of nvcc's output."""
     arch = export.board.cuda_arch.removeprefix("sm_")
     output = export.path.parent / "on_shim.o"
     if not output.exists():
         command = [tool("g++"), *SHIM_FLAGS, "-Og", f"-D__CUDA_ARCH__={arch}0", "-Iinclude", "-c"]
-        source = ["-x", "c++", f"cuda/{export.name}_gpu.cu"]
+        source = [*flags, "-x", "c++", f"cuda/{export.name}_gpu.cu"]
         subprocess.run([*command, *source, "-o", output], cwd=export.path, check=True)
     return [str(output), str(Path(_compiled_shim().name) / "shim.o")]
 
@@ -81,8 +81,9 @@ def shim_objects(export):
 class GpuLibrary(Library):
     """The C library with its GPU started, on the shim."""
 
-    def __init__(self, export):
-        super().__init__(export, ("-O0", *shim_objects(export), "-Wl,--no-as-needed", "-lstdc++"))
+    def __init__(self, export, flags=()):
+        objects = shim_objects(export, flags)
+        super().__init__(export, ("-O0", *objects, "-Wl,--no-as-needed", "-lstdc++"))
         self.counts = Counts.in_dll(self.dll, "shim_counts")
         assert self.start() == (0, "CPU shim, sm_87")
 

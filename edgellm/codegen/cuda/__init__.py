@@ -135,6 +135,7 @@ def _tvm_gemms(placement: Placement, arch: str) -> dict[str, Kernel]:
 def _defines(placement: Placement, memory: GpuMemory) -> dict[str, int]:
     graph, matrices = placement.graph, placement.request.kernels.matrices
     threads = _threads(max(op.width for op in graph.body if not isinstance(op, ops.Linear)))
+    deltas = (op.key_dim for op in graph.body if isinstance(op, ops.Delta))
     return {
         "BODY_STEPS": len(graph.body),
         **{f"{name.upper()}_TILE_ROWS": each.layout.rows for name, each in matrices.items()},
@@ -142,6 +143,7 @@ def _defines(placement: Placement, memory: GpuMemory) -> dict[str, int]:
         "TOKEN_COUNT": graph.n_tokens,
         "MOST_ROWS": _most_rows(placement),
         "THREADS": threads,
+        "MOST_DELTA_DIM": max(deltas, default=1),
         **_attention_sizes(graph, threads // _WARP),
         "GPU_LOGITS_AT": memory.logits_at,
         "GPU_RANKS_AT": memory.ranks_at,

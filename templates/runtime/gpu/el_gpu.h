@@ -46,6 +46,7 @@ typedef struct el_gpu {
     void (*take_row)(struct el_gpu *gpu, const int32_t *logits);
     /* Within the GPU's copy of the arenas. It need not have finished before the next call. */
     void (*copy)(struct el_gpu *gpu, void *to, const void *from, size_t size);
+    uint32_t row_cost;   /* in place of the export's EL_ROW_COST */
     const char *failure; /* null until something fails */
     edgellm_observer heartbeat;
     void *heartbeat_user;

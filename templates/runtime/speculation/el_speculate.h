@@ -24,7 +24,7 @@ static edgellm_sequence el_sequence_to(const el_context *ctx, uint32_t end)
 
 static uint32_t el_row_cost(const el_context *ctx)
 {
-    EL_IF_GPU(ctx, if (!ctx->ahead.row_cost) return EL_GPU_ROW_COST);
+    EL_IF_GPU(ctx, if (!ctx->ahead.row_cost) return ctx->gpu->row_cost);
     return ctx->ahead.row_cost ? ctx->ahead.row_cost : EL_ROW_COST;
 }
 

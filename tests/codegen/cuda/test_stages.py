@@ -54,3 +54,14 @@ def test_the_shim_catches_rows_that_share_a_stage_where_the_plan_reuses_memory(
     assert_same_logits(library, tokens[:2], [1, 1])
     with pytest.raises(AssertionError, match="after 16"):
         assert_same_logits(library, tokens, [16])
+
+
+def test_a_build_for_an_older_gpu_with_a_launch_for_each_stage_gives_the_same_bits(tmp_path):
+    """The export has no GEMM for that GPU, so a long pass goes eight tokens at a time."""
+    spec = tiny(layer(), layer())
+    flags = "-U__CUDA_ARCH__", "-D__CUDA_ARCH__=750", "-DEL_MOST_STAGES=1"
+    library = GpuLibrary(gpu_export(random_model(spec), tmp_path), flags)
+    assert_same_logits(library, random_tokens(spec, 30), [27, 3])
+    before = library.counts.launches
+    library.feed([1])
+    assert (library.counts.launches - before, library.counts.mmas) == (1 + 10 * 2, 0)
