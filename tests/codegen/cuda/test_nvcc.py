@@ -13,11 +13,12 @@ from edgellm.targets.boards import load_board
 from edgellm.verifier import verify
 from tests.support.cuda import gpu_board, gpu_export
 from tests.support.exports import quick_export
-from tests.support.models import attention, layer, random_model, tiny
+from tests.support.models import FEATURES, attention, layer, random_model, tiny
 from tests.support.needs import tool
 
 JETSONS = {"nano": "sm_53", "xavier": "sm_72", "orin": "sm_87", "thor": "sm_110"}
 EVERY_OP = tiny(  # wide enough for the largest blocks, whose threads have the fewest registers
+    FEATURES["delta_rule"].layers[0],
     layer(ConvSpec(taps=3), FfnSpec(width=544), norm=NormSpec(kind="layer")),
     layer(
         attention(
