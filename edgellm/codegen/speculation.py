@@ -22,7 +22,7 @@ from edgellm.tokenizer import Tokenizer
 # The time of a token in prefill over that in decoding, by the first of a kernel set's folders that
 # is here. Only avx2's is measured. Any other set computes more than it waits.
 _ROW_COSTS = {"vnni": 0.2, "avx512": 0.2, "avx2": 0.27, "dotprod": 0.2, "neon": 0.35}
-_IN_ORDER_CPUS, _IN_ORDER_ROW_COST = ("cortex-a53", "cortex-a55"), 0.8
+_A53_ROW_COST = 0.8
 _SMALL_BYTES, _SMALL_ROW_COST = 256 << 20, 0.08  # more, where the other ops take a larger share
 _CACHED_BYTES, _CACHED_ROW_COST = 8 << 20, 0.7  # weights that a processor's caches hold
 _DELTA_ROW_COST = 0.15  # its state takes each row by itself, and again after a wrong draft
@@ -31,7 +31,7 @@ _MICROCONTROLLER_ROWS = 4
 _LARGEST_TILE_ROWS = 32
 _SKEW_WORDS = 16  # so that the rows of logits do not share their sets in a cache
 # Upper bounds for GCC and clang at -O2, with the firmware's commands and the context's fields.
-_CODE_BYTES, _STACK_BYTES, _CONTEXT_BYTES = 7168, 512, 192
+_CODE_BYTES, _STACK_BYTES, _CONTEXT_BYTES = 7168, 1024, 192
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,8 @@ def _parts(shapes: Shapes) -> Iterator[_Part]:
 
 def _row_cost(graph: Graph, cpu: Cpu, kernels: KernelSet) -> float:
     cost = next((_ROW_COSTS[name] for name in kernels.folders if name in _ROW_COSTS), 1.0)
-    if cpu.name in _IN_ORDER_CPUS:
-        cost = max(cost, _IN_ORDER_ROW_COST)
+    if cpu.name == "cortex-a53":
+        cost = max(cost, _A53_ROW_COST)
     cost += _SMALL_ROW_COST * ((size := weight_bytes(graph.constants)) < _SMALL_BYTES)
     if size < _CACHED_BYTES:
         cost = max(cost, _CACHED_ROW_COST)
