@@ -34,7 +34,7 @@ Tally = NDArray[np.float64]  # tokens after the first, passes, seconds
 Contender = Callable[[list[int]], Tally]
 
 OFF, PEER = "edgellm, `--speculate 0`", "llama.cpp"
-_LOOKUP_DRAFTS = (2, 10)  # llama-cpp-python's advice for a CPU, and its default
+_LOOKUP_DRAFTS = (3, 10)  # four rows suit its kernels, and ten is llama-cpp-python's default
 
 
 def ours(
