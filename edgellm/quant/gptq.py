@@ -18,8 +18,8 @@ from edgellm.quant.grid import Grid, extremes, landings, pad_columns, reciprocal
 # Both covariances come from few samples, so they understate their quietest directions. This much of
 # the median pivot is added to each diagonal. The mean would not do: a few directions can be
 # thousands of times louder than the rest.
-_DAMPING = 0.3
-_SCARCE_DAMPING = 1.2  # and this much more, times the columns for each token
+_DAMPING = 0.4
+_SCARCE_DAMPING = 4  # and this much more, times the columns for each token
 _JITTER = 2e-3  # rounding in the sums can leave a covariance slightly indefinite
 _PIVOT_SAMPLE = 512
 _BLOCK_COLUMNS = 256
@@ -73,19 +73,27 @@ def _damped_root(covariance: Floats, order: Ints, scarcity: float, algebra: Alge
     return np.ascontiguousarray(algebra.cholesky(damped)[::-1, ::-1])
 
 
-def _row_order(outputs: Floats) -> tuple[Ints, NDArray[Any] | None]:
+def _row_order(outputs: Floats, n_tokens: float) -> tuple[Ints, NDArray[Any] | None]:
     """The most important first, with the root of G in that order if all of G is known."""
     if outputs.ndim == 1:
         return np.arange(len(outputs)), None
     rows = np.argsort(-np.diagonal(outputs), kind="stable")
-    return rows, _damped_root(outputs, rows, 0.25, NUMPY)
+    return rows, _damped_root(outputs, rows, len(rows) / n_tokens, NUMPY)
 
 
 def round_with_feedback(
-    weight: Floats, feedback: Feedback, outputs: Floats, grid: Grid, algebra: Algebra = NUMPY
+    weight: Floats,
+    feedback: Feedback,
+    outputs: Floats,
+    grid: Grid,
+    n_tokens: float = np.inf,
+    algebra: Algebra = NUMPY,
 ) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
-    """The values and sub-scales of some rows. `outputs` is their G, and `grid` is theirs alone."""
-    rows, root = _row_order(outputs)
+    """The values and sub-scales of some rows. `grid` is for those rows alone.
+
+    `outputs` is their G, from `n_tokens`.
+    """
+    rows, root = _row_order(outputs, n_tokens)
     n_rows, size = len(weight), _MAX_BLOCK_ROWS
     if root is not None:
         size = min(-(-n_rows // _ROW_BLOCKS), size)

@@ -72,7 +72,7 @@ def round_calibrated(
     graph: Graph, slices: list[WeightSlice], survey: Survey, calibration: Calibration
 ) -> Rounded:
     checkpoint, algebra, saved_at = calibration.checkpoint, calibration.algebra, time.monotonic()
-    rows = checkpoint.load("rows between the layers")
+    surveyed, rows = calibration.n_surveyed, checkpoint.load("rows between the layers")
 
     def with_feedback(name: str, stack: list[WeightSlice]) -> Arrays:
         nonlocal rows, saved_at
@@ -94,11 +94,11 @@ def round_calibrated(
                 saved_at = time.monotonic()
         else:  # several uses or inputs, which the survey has added up
             real = graph.reals[name]()
-            feedbacks = [Feedback.of(h.inputs, calibration.n_surveyed, algebra) for h in hessians]
+            feedbacks = [Feedback.of(h.inputs, surveyed, algebra) for h in hessians]
         grid = Grid.with_headroom(real, stack[0].whole.encoding)
         parts = [
-            round_with_feedback(real[each.rows], feedback, h.outputs, grid.part(each.rows), algebra)
-            for each, feedback, h in zip(stack, feedbacks, hessians, strict=True)
+            round_with_feedback(real[p.rows], own, h.outputs, grid.part(p.rows), surveyed, algebra)
+            for p, own, h in zip(stack, feedbacks, hessians, strict=True)
         ]
         matrix = grid.matrix(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
         fields = {key: np.asarray(part) for key, part in vars(matrix).items() if part is not None}
