@@ -1,10 +1,12 @@
 """A short measure of how far an export is from its float model, and a warning if that is far.
 
 It reads fixed texts in one pass, a matrix at a time, so it suits even the quickest effort. One is
-a call of a tool, because prose hides the errors that garble those.
+a chat with tools, because prose hides the errors that garble calls. A model is so sure of an easy
+call that it hides them too, so the whole chat is scored as well as the call.
 """
 
 import operator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -26,6 +28,7 @@ from edgellm.simulator.pooling import cosines, pool_exactly
 from edgellm.tokenizer import Tokenizer
 
 KL_LIMIT = 0.25  # in nats, for the mean over a text
+WIDEST_KL_LIMIT = 0.05  # the same in int8, which is chosen to be all but exact
 TOKEN_KL_LIMIT = 1.0  # for the worst token of a call, since one wrong token spoils it
 COSINE_LIMIT = 0.98
 
@@ -52,6 +55,7 @@ _TOOL = {
 }
 _SUBJECTS = {
     "prose": "prose",
+    "tool_chat": "a chat with tools",
     "tool_call": "the worst token of a tool call",
     "random_tokens": "random tokens",
 }
@@ -59,11 +63,7 @@ _SUBJECTS = {
 
 @dataclass(frozen=True)
 class _Text(Text):
-    by_worst: bool = False
-
-    @property
-    def limit(self) -> float:
-        return TOKEN_KL_LIMIT if self.by_worst else KL_LIMIT
+    call_from: int | None = None  # the row that predicts the first token of its call
 
 
 def check_damage(
@@ -73,28 +73,37 @@ def check_damage(
     options: Options,
     progress: Progress,
 ) -> dict[str, Any]:
-    """For each text its KL divergence, or an encoder's cosine. `reference` is the float graph."""
+    """Each subject's KL divergence, or an encoder's cosine. `reference` is the float graph."""
     texts = _texts(graph, tokenizer)
-    measure = "cosine" if graph.pooling else "kl"
     with progress.task("Comparing with the float model"):
         wanted = dict(zip(texts, float_results(reference, list(texts.values())), strict=True))
-        figures = {name: _figure(graph, text, wanted[name]) for name, text in texts.items()}
+        by_text = {name: _figures(graph, name, texts[name], wanted[name]) for name in texts}
+    figures = {subject: figure for own in by_text.values() for subject, figure in own.items()}
     if not figures:
         return {}
-    worst = max(figures, key=lambda name: _badness(graph, texts[name], figures[name]))
-    text, figure = texts[worst], figures[worst]
-    if damaged := _badness(graph, text, figure) > 1:
-        remedy = _remedy(graph, text, wanted[worst], figure, options)
-        fact = f"its KL divergence from the float model is {figure:.2f}, above {text.limit:g}"
+    worst = max(figures, key=lambda subject: _badness(graph, subject, figures[subject]))
+    figure, name = figures[worst], next(name for name in texts if worst in by_text[name])
+    if damaged := _badness(graph, worst, figure) > 1:
+        remedy = _remedy(
+            graph, worst, figure, lambda of: _figures(of, name, texts[name], wanted[name]), options
+        )
+        limit = _limit(graph, worst)
+        fact = f"its KL divergence from the float model is {figure:.2f}, above {limit:g}"
         if graph.pooling:
             fact = f"its cosine with the float model is {figure:.3f}, below {COSINE_LIMIT}"
         progress.warn(f"Rounding has damaged this model: on {_SUBJECTS[worst]}, {fact}. {remedy}")
-    return {measure: figures, "damaged": damaged}
+    return {"cosine" if graph.pooling else "kl": figures, "damaged": damaged}
 
 
-def _badness(graph: Graph, text: _Text, figure: float) -> float:
+def _limit(graph: Graph, subject: str) -> float:
+    if subject == "tool_call":
+        return TOKEN_KL_LIMIT
+    return WIDEST_KL_LIMIT if set(graph.formats) == {WIDEST} else KL_LIMIT
+
+
+def _badness(graph: Graph, subject: str, figure: float) -> float:
     """1 at the limit."""
-    return (1 - figure) / (1 - COSINE_LIMIT) if graph.pooling else figure / text.limit
+    return (1 - figure) / (1 - COSINE_LIMIT) if graph.pooling else figure / _limit(graph, subject)
 
 
 def _texts(graph: Graph, tokenizer: Tokenizer | None) -> dict[str, _Text]:
@@ -108,9 +117,9 @@ def _texts(graph: Graph, tokenizer: Tokenizer | None) -> dict[str, _Text]:
         texts["prose"] = _Text(tokenizer.encode(_PROSE)[: most - len(close)] + close)
     with suppress(InputError):  # no chat template
         prompt, whole = _tool_call(tokenizer)
-        if graph.causal and 0 < (shared := _shared(prompt, whole)) < most:
-            texts["tool_call"] = _Text(whole[:most][:-1], shared - 1, by_worst=True)
-    return {name: text for name, text in texts.items() if len(text.tokens) > text.first_scored}
+        if graph.causal and 0 < (shared := _shared(prompt, whole)) < len(whole[:most]):
+            texts["tool_chat"] = _Text(whole[:most][:-1], call_from=shared - 1)
+    return {name: text for name, text in texts.items() if text.tokens}
 
 
 def _shared(a: list[int], b: list[int]) -> int:
@@ -125,22 +134,33 @@ def _tool_call(tokenizer: Tokenizer) -> tuple[list[int], list[int]]:
     return tokenizer.encode_markup(prompt), tokenizer.encode_markup(whole)
 
 
-def _figure(graph: Graph, text: _Text, wanted: Floats) -> float:
+def _figures(graph: Graph, name: str, text: _Text, wanted: Floats) -> dict[str, float]:
     if graph.pooling:
         rows = Simulator(graph, len(text.tokens)).hidden_rows(text.tokens)
-        return float(cosines(pool_exactly(rows, graph.pooling).astype(np.float32), wanted))
+        return {name: float(cosines(pool_exactly(rows, graph.pooling).astype(np.float32), wanted))}
     divergences = scores(graph, text, wanted)[0]
-    return float(divergences.max() if text.by_worst else divergences.mean())
+    figures = {name: float(divergences.mean())}
+    if text.call_from is not None:
+        figures["tool_call"] = float(divergences[text.call_from :].max())
+    return figures
 
 
-def _remedy(graph: Graph, text: _Text, wanted: Floats, figure: float, options: Options) -> str:
+def _remedy(
+    graph: Graph,
+    subject: str,
+    figure: float,
+    measure: Callable[[Graph], dict[str, float]],
+    options: Options,
+) -> str:
     """The cache can be tried at once, so that advice is measured."""
     if any(state.type == "int8" for state in graph.state):
-        better = _figure(graph.with_cache_type("int16"), text, wanted)
-        if _badness(graph, text, better) < max(1, _badness(graph, text, figure) / 2):
+        better = measure(graph.with_cache_type("int16"))[subject]
+        if _badness(graph, subject, better) < max(1, _badness(graph, subject, figure) / 2):
             return f"With --kv int16 it is {better:.3f}, so use that."
+    is_quick = options.effort == "quick" and not graph.pooling
     if set(graph.formats) == {WIDEST}:
-        return "No setting is more exact, so check with `edgellm eval` whether it serves."
-    if options.effort == "quick" and not graph.pooling:
+        advice = "Use --effort normal, or" if is_quick else "No setting is more exact, so"
+        return f"{advice} check with `edgellm eval` whether it serves."
+    if is_quick:
         return f"Use --effort normal, a larger --max-weight-bytes, or --weights {WIDEST.name}."
     return f"Use a larger --max-weight-bytes, or --weights {WIDEST.name}."

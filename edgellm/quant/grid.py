@@ -73,8 +73,9 @@ def reciprocal(values: Floats) -> Floats:
 
 def pad_columns(weight: NDArray[Any]) -> NDArray[Any]:
     """With zeros, to whole groups."""
-    spare = -weight.shape[-1] % GROUP
-    return np.pad(weight, [(0, 0)] * (weight.ndim - 1) + [(0, spare)]) if spare else weight
+    if not (spare := -weight.shape[-1] % GROUP):
+        return weight
+    return np.concatenate([weight, np.zeros((*weight.shape[:-1], spare), weight.dtype)], axis=-1)
 
 
 def extremes(groups: Floats) -> Floats:

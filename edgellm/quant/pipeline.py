@@ -16,7 +16,7 @@ from edgellm.progress import SILENT, Progress
 from edgellm.quant.calibration import Calibration
 from edgellm.quant.checkpoint import Arrays, Checkpoint
 from edgellm.quant.distance import float_results, scores
-from edgellm.quant.mixed import Sizer, choose_types
+from edgellm.quant.mixed import Costs, Sizer, choose_types
 from edgellm.quant.rounding import Rounded, round_calibrated, round_nearest
 from edgellm.quant.samples import count_weights
 from edgellm.quant.search import Search
@@ -43,12 +43,15 @@ class _Job:
     weight_bytes: Sizer
     formats: Sequence[WeightFormat]
 
-    def unmeasured(self) -> Rounded:
+    @property
+    def even_costs(self) -> Costs:
         """Every tensor counts the same, so spare bytes go to the smallest."""
-        model, options = self.model, self.options
         noise = {name: 4.0**-format.bits for name, format in FORMATS.items()}
-        costs = dict.fromkeys(matrix_tensors(self.reference), noise)
-        types = choose_types(model, options, costs, self.weight_bytes, self.formats)
+        return dict.fromkeys(matrix_tensors(self.reference), noise)
+
+    def unmeasured(self) -> Rounded:
+        model, options = self.model, self.options
+        types = choose_types(model, options, self.even_costs, self.weight_bytes, self.formats)
         graph = typed_graph(model, options, types)
         return round_nearest(graph, slices_of(graph, model.spec), None, self.progress)
 
@@ -71,7 +74,10 @@ class _Job:
         search = Search(self.model, self.reference, survey)
         search.run(options, self.progress)
         model, applied, skipped = search.model, search.applied, search.skipped
-        types = choose_types(model, options, search.tensor_costs(), self.weight_bytes, self.formats)
+        # The next weights for the same firmware must get the same types, so shapes decide.
+        by_shapes = options.updatable and options.effort == "quick"
+        costs = self.even_costs if by_shapes else search.tensor_costs()
+        types = choose_types(model, options, costs, self.weight_bytes, self.formats)
         del search
         graph = typed_graph(model, options, types)
         slices = slices_of(graph, model.spec)

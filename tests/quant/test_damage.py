@@ -52,8 +52,23 @@ def test_a_chat_model_is_measured_on_a_tool_call_too(template, is_own, monkeypat
     monkeypatch.setattr(damage, "_MOST_TOKENS", 600)  # this vocabulary spells English slowly
     spec = replace(model.spec, max_context=600)
     check, _ = checked(replace(model, spec=spec, tokenizer=tokenizer))
-    assert list(check["kl"]) == ["prose", "tool_call"]
+    assert list(check["kl"]) == ["prose", "tool_chat", "tool_call"]
     assert all(0 < kl < KL_LIMIT for kl in check["kl"].values())
+
+
+def test_damage_that_only_the_tools_show_is_found_in_int8(monkeypatch):
+    """Neither the prose nor the call has the spoilt tokens, and the harm is under int4's limit."""
+    monkeypatch.setattr(damage, "_MOST_TOKENS", 600)
+    tokenizer = text_model("gpt2").tokenizer.changed(chat_template=CHATML)
+    spec = replace(tiny(layer(), vocab_size=tokenizer.size, tied_head=False), max_context=600)
+    model, options = replace(random_model(spec), tokenizer=tokenizer), quick_options(weights="int8")
+    prompt, whole = damage._tool_call(tokenizer)
+    own = set(prompt) - set(whole[len(prompt) - 1 :]) - set(tokenizer.encode(damage._PROSE))
+    graph, seen = quantise(model, options).graph, Warnings()
+    graph.integers["embed.weight"].values[list(own)] *= -1
+    check = check_damage(graph, lower(model), tokenizer, options, seen)
+    assert check["kl"]["prose"] < damage.WIDEST_KL_LIMIT < check["kl"]["tool_chat"] < KL_LIMIT
+    assert check["damaged"] and "a chat with tools" in seen[0] and "--effort normal" in seen[0]
 
 
 def test_damage_by_the_weights_names_their_settings_and_they_help():

@@ -9,10 +9,11 @@ from edgellm.bundle.options import Options
 from edgellm.exporter import export
 from edgellm.graph.constants import weight_bytes
 from edgellm.graph.formats import FORMATS
+from edgellm.quant import quantise
 from edgellm.quant.mixed import choose_types
 from edgellm.quant.weight_types import matrix_tensors, shape_graph, typed_graph
 from tests.support.exports import quick_options
-from tests.support.models import layer, random_model, tiny
+from tests.support.models import layer, random_model, tiny, with_tensors
 
 
 @pytest.mark.parametrize("spare", [1500, 4000, 8000])
@@ -45,3 +46,13 @@ def test_only_a_board_with_a_fast_kernel_spends_on_int5(board, buys_int5, tmp_pa
     made = export(model, board, tmp_path / "out", quick_options(max_weight_bytes=budget))
     kinds = {tensor["type"] for tensor in made.report["tensors"]}
     assert ("int5" in kinds) == buys_int5 and kinds != {"int4"}
+
+
+@pytest.mark.parametrize("updatable", [False, True])
+def test_quick_gives_an_updatable_firmware_the_same_types_for_any_weights(updatable):
+    model, down = random_model(tiny(layer())), "layers.0.ffn.down.weight"
+    budget = weight_bytes(shape_graph(model, Options()).constants) + 1500
+    options = quick_options(max_weight_bytes=budget, updatable=updatable)
+    other = with_tensors(model, {down: model.tensor(down) / 100})
+    first, second = (quantise(each, options).graph.constants for each in (model, other))
+    assert (first == second) == updatable
