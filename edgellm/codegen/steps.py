@@ -404,4 +404,6 @@ class StepTable:
             "sinks": self._uses("SINK", self._constant(op.sink_logits)),
             "cap": self._cap(op.cap),
         }
-        return Step("attention", fields, op.dim + op.v_dim + _SMALL_OP_COST, op.n_heads)
+        units, _ = self.shapes.attention_units(op)
+        cost = (op.dim + op.v_dim + _SMALL_OP_COST) * op.n_heads
+        return Step("attention", fields, -(-cost // units), units)

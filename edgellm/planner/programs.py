@@ -66,9 +66,9 @@ def _body_buffers(shapes: Shapes) -> Iterator[Buffer]:
         elif op is not graph.hidden or not shapes.keeps_one_row:
             yield Buffer(op.out, shapes.rows * shapes.row(op).stride * WORD, index, last)
         if isinstance(op, Attention):
-            yield Buffer(
-                work_of(op.out), op.n_heads * shapes.head_work(op).stride * WORD, index, index
-            )
+            units, rows = shapes.attention_units(op)
+            work_bytes = units * rows * shapes.head_work(op).stride * WORD
+            yield Buffer(work_of(op.out), work_bytes, index, index)
         if isinstance(op, Delta):
             work_bytes = op.n_heads * shapes.delta_work(op).stride * WORD
             yield Buffer(work_of(op.out), work_bytes, index, index)

@@ -7,7 +7,7 @@ from functools import cached_property
 from edgellm.graph import Graph
 from edgellm.graph.constants import ROW_HEADER, Encoding
 from edgellm.graph.numerics import GROUP, KEY_BLOCK, round_up
-from edgellm.graph.ops import Attention, Delta, Indexer, Linear, Op, Quantize, State
+from edgellm.graph.ops import Attention, Delta, Indexer, Linear, Op, Quantize, State, Store
 from edgellm.targets.kernels.kernel_set import KernelSet, Role
 from edgellm.targets.kernels.layout import CacheLayout
 
@@ -92,6 +92,15 @@ class Shapes:
         query = 4 + (round_up(op.dim, 32) + 8) // 2
         scattered = self.scoring or bool(self.graph.prefix)
         return RowShape(query + aligned_words(op.v_dim) * scattered, query)
+
+    def attention_units(self, op: Attention) -> tuple[int, int]:
+        """How many units el_attention_run shares out, and the rows of `head_work` that each has."""
+        if not self.kernels.row_slices:
+            return op.n_heads, 1
+        keys = self.graph.producers[op.keys.tensor]
+        assert isinstance(keys, Store)
+        share = op.n_heads // keys.n_heads
+        return keys.n_heads * max(share, self.kernels.row_slices), share
 
     def delta_work(self, op: Delta) -> RowShape:
         """A head's key and query."""

@@ -3,6 +3,7 @@
 #define _POSIX_C_SOURCE 200809L
 
 #include <pthread.h>
+#include <sched.h>
 #include <time.h>
 
 #include "pool.h"
@@ -24,6 +25,47 @@ static void meet(void *job, uint32_t first, uint32_t end)
     (void)first;
     (void)end;
     pthread_barrier_wait((pthread_barrier_t *)job);
+}
+
+typedef struct {
+    pthread_t caller;
+    int caller_is_slow;
+    uint32_t begun;       /* units */
+    uint32_t first_claim; /* the caller's */
+} uneven;
+
+/* The slow thread finishes its first claim only once the other has taken all the rest. */
+static void run_unevenly(void *opaque, uint32_t first, uint32_t end)
+{
+    uneven *job = (uneven *)opaque;
+    const int is_caller = pthread_equal(pthread_self(), job->caller) != 0;
+    if (is_caller && first == 0u) {
+        job->first_claim = end;
+    }
+    __atomic_fetch_add(&job->begun, end - first, __ATOMIC_SEQ_CST);
+    while (is_caller == job->caller_is_slow &&
+           __atomic_load_n(&job->begun, __ATOMIC_SEQ_CST) < UNITS) {
+        sched_yield();
+    }
+}
+
+/* The caller's first claim, which is half of its slice, after many such steps. */
+static uint32_t settled_claim(thread_pool *pool, int caller_is_slow)
+{
+    uneven job = {pthread_self(), caller_is_slow, 0, 0};
+    for (uint32_t step = 0; step < 160u; step++) {
+        job.begun = 0;
+        pool_run(pool, run_unevenly, &job, UNITS);
+    }
+    return job.first_claim;
+}
+
+static int slices_follow_speeds(void)
+{
+    thread_pool *pool = pool_start(2);
+    const uint32_t fast = settled_claim(pool, 0), slow = settled_claim(pool, 1);
+    pool_stop(pool);
+    return fast > UNITS * 2u / 5u && slow < UNITS / 10u;
 }
 
 int main(void)
@@ -48,5 +90,5 @@ int main(void)
         }
         pool_stop(pool);
     }
-    return pool_start(0) || pool_start(POOL_MAX_THREADS + 1u);
+    return !slices_follow_speeds() || pool_start(0) || pool_start(POOL_MAX_THREADS + 1u);
 }

@@ -68,7 +68,7 @@ def test_results_do_not_depend_on_the_number_of_threads(threads, wide):
         verify(wide, device, 70).require()
 
 
-def test_the_pool_gives_out_each_unit_once_and_has_no_data_race(tmp_path):
+def test_the_pool_gives_out_each_unit_once_by_speed_and_has_no_data_race(tmp_path):
     hosted = resources.TEMPLATES / "firmware" / "hosted"
     sources = [Path(__file__).with_name("pool_check.c"), hosted / "pool.c"]
     flags = [*STRICT, "-O1", "-fsanitize=thread", "-pthread"]
@@ -76,7 +76,7 @@ def test_the_pool_gives_out_each_unit_once_and_has_no_data_race(tmp_path):
     program = tmp_path / "check"
     subprocess.run([needs.tool("gcc"), *flags, *includes, *sources, "-o", program], check=True)
     # The thread sanitizer of older compilers cannot cope with newer kernels' address layouts.
-    subprocess.run([needs.tool("setarch"), "-R", program], check=True)
+    subprocess.run([needs.tool("setarch"), "-R", program], check=True, timeout=300)
 
 
 def test_memory_beyond_the_mapped_weights_is_within_a_tenth_of_the_plan(wide, tmp_path):

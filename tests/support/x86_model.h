@@ -1,4 +1,4 @@
-/* Stands in for the VNNI and AVX-512 instructions of the x86 kernels, on a processor with only AVX2.
+/* Stands in for the VNNI and AVX-512 instructions of the x86 kernels, where there is only AVX2.
  * It goes before a source, with -include. Each instruction is one 32-bit lane of its operation in
  * Intel's manual, and is chosen by the mnemonic that the kernel gives the assembler. */
 #include "el_instruction.h"

@@ -1,8 +1,8 @@
 /* Times an export's passes: passes WEIGHTS THREADS ROUNDS [POSITION ROWS]...
  *
- * A pass feeds some tokens at a position and samples one. The cache before it holds zeros, which cost
- * what any keys do. For each pass it prints a line of seconds: those that the threads spent in tasks
- * between them, those of the steps that were handed to the threads, then each step's, and the head's.
+ * A pass feeds some tokens at a position and samples one. The cache before it holds zeros, which
+ * cost what any keys do. For each pass it prints a line of seconds: all threads' time in tasks, the
+ * time of the steps that were handed to the threads, then each step's, and the head's.
  */
 #define _GNU_SOURCE
 

@@ -40,15 +40,16 @@ def measure(
 
 
 def cells(export: Export, seconds: NDArray[np.float64], threads: int) -> list[str]:
-    """From the medians over the repeats of one pass."""
-    in_tasks, in_pool, *steps = np.median(seconds, axis=0)
-    total = sum(steps)
+    """Medians over the repeats of one pass."""
+    in_tasks, in_pool, steps = seconds[:, 0], seconds[:, 1], seconds[:, 2:]
+    total = steps.sum(axis=1)
     matrices, attention = (
-        sum(took for op, took in zip(export.graph.ops, steps, strict=True) if isinstance(op, kind))
+        steps[:, [isinstance(op, kind) for op in export.graph.ops]].sum(axis=1)
         for kind in (ops.Linear, ops.Attention)
     )
-    times = [f"{each * 1e3:.2f}" for each in (total, matrices, attention)]
-    return [*times, f"{1 - in_pool / total:.1%}", f"{(in_pool - in_tasks / threads) / total:.1%}"]
+    times = [f"{np.median(each) * 1e3:.2f}" for each in (total, matrices, attention)]
+    shares = total - in_pool, in_pool - in_tasks / threads
+    return times + [f"{np.median(each / total):.1%}" for each in shares]
 
 
 def main() -> None:

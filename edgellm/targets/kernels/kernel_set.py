@@ -30,6 +30,7 @@ class KernelSet:
     matrices: Mapping[Encoding, MatrixKernel]
     cache_lanes: Callable[[Role, int, CacheType], tuple[int, int]] = slot_by_slot  # dims, slots
     cache_flip: int = 0  # EL_CACHE_FLIP of el_cache.h
+    row_slices: int = 0  # EL_ROW_SLICES of el_attention.h
     cflags: tuple[str, ...] = ()  # what the library needs beyond the processor's own flags
     # Upper bounds over both compilers, which tests hold against the linked image.
     code_bytes: int = 5120  # what it adds to the ops' own code

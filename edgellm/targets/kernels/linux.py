@@ -38,7 +38,9 @@ NEON = KernelSet(
     folders=("neon", "vector", "portable"),
     matrices=_matrices(_IN_ROW_PAIRS, _IN_ROW_PAIRS, "c4 c3 c2 r3 r2 c1 r1 r0 c0", 96),
     cache_lanes=_in_pairs,
+    row_slices=8,
     code_bytes=65536,
+    stack_bytes=2048,
 )
 DOTPROD = replace(
     NEON,

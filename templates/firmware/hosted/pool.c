@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Threads claim ranges of a step's units until none is left, and the caller waits only for ranges
- * that were claimed. So a thread that is asleep, or has no core, holds nobody up. */
+/* Each thread gets one slice of a step's units, so it reads its weights as one stream. It claims
+ * them from the front, a part at a time. With none left, it claims from the back of other slices.
+ * The caller waits only for what was claimed, so a thread that is asleep, or has no core, holds
+ * nobody up.
+ *
+ * Slices are in proportion to speed. A thread that needed help gets less of the next step, so big
+ * and little cores find their shares with no clock, wherever the system puts the threads.
+ */
 #define _GNU_SOURCE
 
 #include "pool.h"
@@ -9,6 +15,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MOST_BY_DEFAULT 16L /* beyond it, the memory's bandwidth is the limit */
@@ -17,17 +24,32 @@
  * outlast the pause between two tokens, a worker sleeps. */
 #define LOOKS 128u
 #define OFFERS 400u
+#define FULL_SPEED 65536u /* of the fastest thread */
+#define LEAST_SPEED (FULL_SPEED / 16u)
+#define PATIENCE 16u     /* about how many steps a speed is an average of */
+#define TELLING_UNITS 4u /* for each thread; a step with fewer says little of their speeds */
+
+#define OWN_LINE __attribute__((aligned(CACHE_LINE)))
+
+typedef struct {
+    uint64_t unclaimed; /* the first unit << 32 | the end */
+    uint32_t step;      /* counts them, so that a thread with an empty slice comes to help too */
+    thread_pool *pool;
+    pthread_t thread;
+} OWN_LINE slice;
 
 struct thread_pool {
-    uint64_t offer;      /* the step's count << 32 | how many of its units are unclaimed */
-    uint32_t unfinished; /* units */
-    uint32_t n_threads;
-    edgellm_task task; /* a thread reads these two only while it holds a claim */
+    uint32_t unfinished OWN_LINE; /* units */
+    edgellm_task task;            /* a thread reads these two only while it holds a claim */
     void *job;
-    uint32_t sleepers, stopping;
+    uint32_t n_threads OWN_LINE;
+    uint32_t stopping;
+    uint32_t sleepers OWN_LINE;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    pthread_t workers[POOL_MAX_THREADS];
+    uint32_t speeds[POOL_MAX_THREADS] OWN_LINE; /* only the caller uses these three */
+    uint32_t starts[POOL_MAX_THREADS + 1u], step;
+    slice slices[POOL_MAX_THREADS]; /* the first is the caller's */
 };
 
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_SEQ_CST)
@@ -45,37 +67,55 @@ static void relax(uint32_t looks)
 #endif
 }
 
-/* Ranges begin long, which suits the prefetcher, and end short, so that threads end together. */
-static void work(thread_pool *pool)
+/* Runs what is unclaimed of a slice, and returns how many units that was. Claims begin long and end
+ * short, so that threads end together. */
+static uint32_t drain(slice *from, int is_own)
 {
-    uint64_t offer = LOAD(pool->offer);
-    while ((uint32_t)offer != 0u) {
-        const uint32_t count = (uint32_t)(offer >> 32), left = (uint32_t)offer;
-        const uint32_t share = left / (pool->n_threads + 1u), least = count / pool->n_threads / 8u;
-        const uint32_t wanted = share > least ? share : least + 1u;
-        const uint32_t taken = wanted < left ? wanted : left;
-        if (__atomic_compare_exchange_n(&pool->offer, &offer, offer - taken, 1, __ATOMIC_SEQ_CST,
+    uint64_t range = LOAD(from->unclaimed);
+    uint32_t done = 0;
+    while ((uint32_t)(range >> 32) != (uint32_t)range) {
+        const uint32_t first = (uint32_t)(range >> 32), end = (uint32_t)range;
+        const uint32_t taken = (end - first - 1u) / (is_own ? 2u : 4u) + 1u;
+        const uint64_t rest = is_own ? range + ((uint64_t)taken << 32) : range - taken;
+        if (__atomic_compare_exchange_n(&from->unclaimed, &range, rest, 1, __ATOMIC_SEQ_CST,
                 __ATOMIC_SEQ_CST)) {
-            pool->task(pool->job, count - left, count - left + taken);
-            __atomic_fetch_sub(&pool->unfinished, taken, __ATOMIC_SEQ_CST);
-            offer = LOAD(pool->offer);
+            const uint32_t start = is_own ? first : end - taken;
+            from->pool->task(from->pool->job, start, start + taken);
+            done += taken;
+            range = LOAD(from->unclaimed);
         }
     }
+    return done;
 }
 
-static int is_idle(thread_pool *pool)
+static void work(slice *own)
 {
-    return (uint32_t)LOAD(pool->offer) == 0u && !LOAD(pool->stopping);
+    thread_pool *pool = own->pool;
+    const uint32_t n_threads = pool->n_threads;
+    slice *next = own;
+    do {
+        const uint32_t done = drain(next, next == own);
+        if (done) {
+            __atomic_fetch_sub(&pool->unfinished, done, __ATOMIC_SEQ_CST);
+        }
+        next = next + 1 == pool->slices + n_threads ? pool->slices : next + 1;
+    } while (next != own);
 }
 
-static void wait_for_work(thread_pool *pool)
+static int is_idle(slice *own, uint32_t step)
 {
-    for (uint32_t looks = 1; is_idle(pool); looks++) {
+    return LOAD(own->step) == step && !LOAD(own->pool->stopping);
+}
+
+static void wait_for_work(slice *own, uint32_t step)
+{
+    thread_pool *pool = own->pool;
+    for (uint32_t looks = 1; is_idle(own, step); looks++) {
         relax(looks);
         if (looks == LOOKS * OFFERS) {
             pthread_mutex_lock(&pool->lock);
-            STORE(pool->sleepers, 1u);
-            if (is_idle(pool)) {
+            (void)__atomic_exchange_n(&pool->sleepers, 1u, __ATOMIC_SEQ_CST);
+            if (is_idle(own, step)) {
                 pthread_cond_wait(&pool->wake, &pool->lock);
             }
             pthread_mutex_unlock(&pool->lock);
@@ -86,9 +126,9 @@ static void wait_for_work(thread_pool *pool)
 
 static void wake_workers(thread_pool *pool)
 {
-    if (LOAD(pool->sleepers)) {
+    /* An exchange, so that a worker either is counted here or sees what was stored before. */
+    if (__atomic_exchange_n(&pool->sleepers, 0u, __ATOMIC_SEQ_CST)) {
         pthread_mutex_lock(&pool->lock);
-        STORE(pool->sleepers, 0u);
         pthread_cond_broadcast(&pool->wake);
         pthread_mutex_unlock(&pool->lock);
     }
@@ -96,12 +136,46 @@ static void wake_workers(thread_pool *pool)
 
 static void *worker(void *opaque)
 {
-    thread_pool *pool = (thread_pool *)opaque;
-    while (!LOAD(pool->stopping)) {
-        work(pool);
-        wait_for_work(pool);
+    slice *own = (slice *)opaque;
+    wait_for_work(own, 0);
+    while (!LOAD(own->pool->stopping)) {
+        const uint32_t step = LOAD(own->step);
+        work(own);
+        wait_for_work(own, step);
     }
     return NULL;
+}
+
+static void deal(thread_pool *pool, uint32_t count)
+{
+    uint64_t total = 0, before = 0;
+    pool->step++;
+    for (uint32_t i = 0; i < pool->n_threads; i++) {
+        total += pool->speeds[i];
+    }
+    for (uint32_t i = 0; i < pool->n_threads; i++) {
+        before += pool->speeds[i];
+        pool->starts[i + 1u] = (uint32_t)((before * count + total / 2u) / total);
+        __atomic_store_n(&pool->slices[i].unclaimed,
+            (uint64_t)pool->starts[i] << 32 | pool->starts[i + 1u], __ATOMIC_RELEASE);
+        __atomic_store_n(&pool->slices[i].step, pool->step, __ATOMIC_RELEASE);
+    }
+}
+
+/* A finished slice's two ends stand where its thread met its helpers. */
+static void learn_speeds(thread_pool *pool)
+{
+    uint32_t fastest = 0;
+    for (uint32_t i = 0; i < pool->n_threads; i++) {
+        const uint64_t size = pool->starts[i + 1u] - pool->starts[i];
+        const uint64_t helped = pool->starts[i + 1u] - (uint32_t)LOAD(pool->slices[i].unclaimed);
+        pool->speeds[i] -= helped ? (uint32_t)(pool->speeds[i] * helped / size / PATIENCE) : 0u;
+        fastest = pool->speeds[i] > fastest ? pool->speeds[i] : fastest;
+    }
+    for (uint32_t i = 0; i < pool->n_threads; i++) {
+        const uint32_t speed = (uint32_t)((uint64_t)pool->speeds[i] * FULL_SPEED / fastest);
+        pool->speeds[i] = speed > LEAST_SPEED ? speed : LEAST_SPEED;
+    }
 }
 
 uint32_t pool_default_threads(void)
@@ -123,15 +197,18 @@ thread_pool *pool_start(uint32_t n_threads)
     int error = in_range ? posix_memalign(&memory, CACHE_LINE, sizeof(thread_pool)) : EINVAL;
     thread_pool *pool = (thread_pool *)memory;
     if (!error) {
-        pool->offer = pool->unfinished = pool->sleepers = pool->stopping = 0u;
+        memset(pool, 0, sizeof *pool);
         pthread_mutex_init(&pool->lock, NULL);
         pthread_cond_init(&pool->wake, NULL);
-        for (pool->n_threads = 1; pool->n_threads < n_threads; pool->n_threads++) {
-            error = pthread_create(&pool->workers[pool->n_threads], NULL, worker, pool);
-            if (error) {
-                pool_stop(pool);
-                break;
-            }
+        for (uint32_t i = 0; i < n_threads && !error; i++) {
+            slice *own = &pool->slices[i];
+            own->pool = pool;
+            pool->speeds[i] = FULL_SPEED;
+            error = i ? pthread_create(&own->thread, NULL, worker, own) : 0;
+            pool->n_threads += !error; /* no worker reads it before it has work */
+        }
+        if (error) {
+            pool_stop(pool);
         }
     }
     errno = error;
@@ -141,14 +218,21 @@ thread_pool *pool_start(uint32_t n_threads)
 void pool_run(void *user, edgellm_task task, void *job, uint32_t count)
 {
     thread_pool *pool = (thread_pool *)user;
+    if (pool->n_threads == 1u && count) {
+        task(job, 0, count);
+        return;
+    }
     pool->task = task;
     pool->job = job;
     __atomic_store_n(&pool->unfinished, count, __ATOMIC_RELAXED);
-    STORE(pool->offer, (uint64_t)count << 32 | count);
+    deal(pool, count);
     wake_workers(pool);
-    work(pool);
+    work(pool->slices);
     for (uint32_t looks = 1; LOAD(pool->unfinished) != 0u; looks++) {
         relax(looks);
+    }
+    if (count >= TELLING_UNITS * pool->n_threads) {
+        learn_speeds(pool);
     }
 }
 
@@ -157,7 +241,7 @@ void pool_stop(thread_pool *pool)
     STORE(pool->stopping, 1u);
     wake_workers(pool);
     for (uint32_t i = 1; i < pool->n_threads; i++) {
-        pthread_join(pool->workers[i], NULL);
+        pthread_join(pool->slices[i].thread, NULL);
     }
     pthread_cond_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->lock);

@@ -116,14 +116,8 @@ EL_INLINE void el_vstore_group(int8_t *out, const el_ints *v)
     __builtin_memcpy(out, &packed, sizeof packed);
 }
 
-/* The address need not be a valid one. */
-EL_INLINE void el_prefetch(uintptr_t at, size_t bytes)
-{
-    EL_UNROLL
-    for (size_t line = 0; line < bytes; line += 64u) {
-        __builtin_prefetch((const void *)(at + line));
-    }
-}
+/* Of values that are not negative, by amounts that may be past 31. */
+EL_X86_BINARY(el_vshift_down, el_ints, "vpsrlvd")
 
 /* a * b, where both fit signed 16 bits. */
 EL_INLINE el_ints el_vmul_short(el_ints a, el_ints b)

@@ -73,6 +73,12 @@ EL_INLINE void el_vstore_group(int8_t *out, const el_ints *v)
     }
 }
 
+/* Of values that are not negative, by amounts that may be past 31. */
+EL_INLINE el_ints el_vshift_down(el_ints v, el_ints amounts)
+{
+    return vshlq_s32(v, -vminq_s32(amounts, vdupq_n_s32(31)));
+}
+
 /* el_mul_q16. SQDMULH gives (2 * a * b) >> 32, and cannot saturate here. */
 EL_INLINE el_ints el_vmul_q16(el_ints wide, el_ints narrow)
 {

@@ -2,8 +2,8 @@
 /* Attention: a softmax over cached keys, taken online in blocks of 32 positions.
  *
  * A block's weights are relative to its own best score, rounded up to a power of two, so blocks
- * merge by shifts alone. The units are the query heads. Each finds its own exponent, and the
- * finish puts them all on the row's. Heads that share their keys and values go over them together.
+ * merge by shifts alone. Each query head finds its own exponent, and the finish puts them all on
+ * the row's. Heads that share their keys and values go over them together.
  */
 #ifndef EL_ATTENTION_H
 #define EL_ATTENTION_H
@@ -14,6 +14,7 @@
 #include "el_softcap.h"
 #include "el_block_softmax.h"
 #include "el_plain_softmax.h"
+#include "el_sweep.h"
 
 #define EL_NOTHING (-(1 << 30)) /* the exponent of a running sum before its first key */
 /* Without these, a query reads its heads' blocks in the order that they are stored, from slot 0. */
@@ -141,6 +142,22 @@ static inline void el_add_to_total(el_running *run, uint32_t exp_score, int32_t 
     }
 }
 
+/* Adds a block to a head's total, and says how its sums join the head's. */
+static inline el_merge el_join_block(const el_reader *r, el_running *run, el_softmax_stats found)
+{
+    const int32_t exponent = (found.best >> EL_SCORE_BITS) + found.largest - 128;
+    const int32_t rise = exponent - run->sum_exponent;
+    el_merge merge = {el_value_dim(r->p), 0, r->headroom};
+    if (rise > 0) {
+        merge.keep = el_amount(rise);
+        run->sum_exponent = exponent;
+    } else {
+        merge.drop = el_amount(r->headroom - rise);
+    }
+    el_add_to_total(run, found.total, found.best >> EL_SCORE_BITS);
+    return merge;
+}
+
 static inline uint32_t el_first_slot(uint32_t first)
 {
     return EL_MAY_JUMP ? first % EL_KEY_BLOCK : 0u;
@@ -211,16 +228,7 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
                 el_block_softmax(scores, scales, low, high, r->exp2, el_unit_bits(p->values), own);
         }
         if (!EL_MAY_MASK || found.best != EL_MASKED) {
-            const int32_t exponent = (found.best >> EL_SCORE_BITS) + found.largest - 128;
-            const int32_t rise = exponent - run->sum_exponent;
-            el_merge merge = {el_value_dim(p), 0, r->headroom};
-            if (rise > 0) {
-                merge.keep = el_amount(rise);
-                run->sum_exponent = exponent;
-            } else {
-                merge.drop = el_amount(r->headroom - rise);
-            }
-            el_add_to_total(run, found.total, found.best >> EL_SCORE_BITS);
+            const el_merge merge = el_join_block(r, run, found);
             if (scattered) {
                 el_gather_values(&values, own, merge, work + p->work.start, sums);
             } else if (el_takes_pairs(p) && (second || head + 1u < r->end_head)) {
@@ -240,6 +248,55 @@ static inline void el_read_block(const el_reader *r, uint32_t first, uint32_t en
     } while (++head < r->end_head);
 }
 
+#ifdef EL_SWEEP_BLOCKS
+/* Whether scores go to the softmax as they are, from keys in their own layout. */
+static inline int el_may_sweep(const el_reader *r)
+{
+    const el_attention_params *p = r->p;
+    return !(EL_USES(SOFTCAP) && p->cap.table) && !(EL_USES(ALIBI) && p->slopes) &&
+           !(EL_USES(MASK) && p->mask.additive) && !(EL_USES(SCORING) && r->span.both_ways) &&
+           !(EL_USES(SELECTION) && p->selection.at) &&
+           !(EL_USES(SHARED_CACHE) && p->keys->lane_slots == 2u);
+}
+
+/* Reads the next few blocks at once, as far as they are whole. Returns how many that was. */
+static inline uint32_t el_read_sweep(const el_reader *r, uint32_t first, uint32_t end)
+{
+    const el_attention_params *p = r->p;
+    el_sweep s;
+    if (el_first_slot(first) || !el_may_sweep(r)) {
+        return 0;
+    }
+    s.keys = p->keys;
+    s.values = p->values;
+    for (s.n_blocks = 0; s.n_blocks < EL_SWEEP_BLOCKS && end - first >= EL_KEY_BLOCK &&
+                         !el_is_scattered(p->keys, &r->place, first, first + EL_KEY_BLOCK);
+         s.n_blocks++, first += EL_KEY_BLOCK) {
+        s.key_blocks[s.n_blocks] = el_block(p->keys, r->pass, r->key_head, first);
+        s.value_blocks[s.n_blocks] = el_block(p->values, r->pass, r->value_head, first);
+    }
+    const uint32_t n_heads = s.n_blocks ? r->end_head - r->first_head : 0u, dim = el_value_dim(p);
+    const size_t stride = p->work.stride;
+    for (uint32_t done = 0; done < n_heads; done += s.n_heads) {
+        int32_t *const work = r->work + done * stride;
+        s.n_heads = el_least(n_heads - done, EL_MOST_HEADS);
+        s.n_heads -= n_heads - done == EL_MOST_HEADS + 1u; /* so that none is left alone */
+        for (uint32_t head = 0; head < s.n_heads; head++) {
+            s.shifts[head] = el_running_of(work + head * stride)->shift;
+        }
+        el_sweep_keys(&s, el_query_of(work), 2u * stride, r->exp2, el_unit_bits(p->values));
+        for (uint32_t head = 0; head < s.n_heads; head++) {
+            for (uint32_t b = 0; b < s.n_blocks; b++) {
+                s.merges[b][head] =
+                    el_join_block(r, el_running_of(work + head * stride), s.found[b][head]);
+            }
+        }
+        el_sweep_values(&s, dim, r->sums + done * dim);
+    }
+    return s.n_blocks;
+}
+#endif
+
 static inline uint32_t el_blocks_between(uint32_t first, uint32_t end)
 {
     return first < end ? (end - 1u) / EL_KEY_BLOCK - first / EL_KEY_BLOCK + 1u : 0u;
@@ -253,6 +310,15 @@ EL_HOT static inline void el_read_keys(el_reader *r, const el_view *q, uint32_t 
     r->keys = r->first_keys;
     r->values = r->first_values;
     while (first < end) {
+#ifdef EL_SWEEP_BLOCKS
+        const uint32_t swept = el_read_sweep(r, first, end);
+        if (swept) {
+            first += swept * EL_KEY_BLOCK;
+            r->keys += (size_t)swept * key_bytes;
+            r->values += (size_t)swept * value_bytes;
+            continue;
+        }
+#endif
         const uint32_t stop = el_least(first - el_first_slot(first) + EL_KEY_BLOCK, end);
         if (EL_MAY_JUMP) {
             r->keys = el_block(p->keys, r->pass, r->key_head, first);
@@ -320,10 +386,10 @@ static inline void el_attend(el_reader *r, int32_t *exponents)
     } while (head > r->first_head);
 }
 
-EL_HOT static void el_attention_run(const void *params, const el_pass *pass, uint32_t first,
-    uint32_t end)
+/* Some heads of some rows. From `work_row` on, each head has a row of `work` to itself. */
+static inline void el_attend_heads(const el_attention_params *p, const el_pass *pass,
+    uint32_t first, uint32_t end, uint32_t work_row, uint32_t first_row, const uint32_t *end_row)
 {
-    const el_attention_params *p = (const el_attention_params *)params;
     int32_t *const outs = el_row(pass, &p->out.view, 0) + EL_HEADER;
     const uint8_t *keys = el_block(p->keys, pass, 0, 0), *values = el_block(p->values, pass, 0, 0);
     const size_t key_bytes = el_head_bytes(p->keys, 0), value_bytes = el_head_bytes(p->values, 0);
@@ -331,7 +397,7 @@ EL_HOT static void el_attention_run(const void *params, const el_pass *pass, uin
     r.p = p;
     r.pass = pass;
     r.exp2 = (const int16_t *)el_constant(pass, p->exp2);
-    r.work = el_row(pass, &p->work, first); /* no other call has these heads' rows */
+    r.work = el_row(pass, &p->work, work_row);
     for (r.first_head = first; r.first_head < end; r.first_head = r.end_head) {
         r.key_head = el_quotient(r.first_head, p->key_share);
         r.value_head = el_quotient(r.first_head, p->value_share);
@@ -339,16 +405,52 @@ EL_HOT static void el_attention_run(const void *params, const el_pass *pass, uin
             el_least((r.key_head + 1u) * p->key_share, (r.value_head + 1u) * p->value_share), end);
         r.first_keys = keys + r.key_head * key_bytes;
         r.first_values = values + r.value_head * value_bytes;
-        r.row = pass->first_row;
+        r.row = first_row;
         do {
             int32_t *out = outs + (size_t)r.row * p->out.view.stride;
             r.place = el_place_of(pass, r.row);
             r.span = el_span_of(&p->mask, pass, &r.place);
             r.sums = out + r.first_head * el_value_dim(p);
             el_attend(&r, out + p->out.width);
-        } while (++r.row < pass->end_row);
+        } while (++r.row < *end_row);
     }
 }
+
+#ifdef EL_ROW_SLICES
+/* For a pool of threads, a unit is a slice of the rows for all the heads of one key head. That
+ * keeps those heads together, and is fine enough to share evenly. Where too few slices would have a
+ * row, the units stand for equal shares of the query heads. */
+static void el_attention_run(const void *params, const el_pass *pass, uint32_t first, uint32_t end)
+{
+    const el_attention_params *p = (const el_attention_params *)params;
+    const uint32_t share = p->key_share, rows = pass->end_row - pass->first_row;
+    const uint32_t slices = share > EL_ROW_SLICES ? share : EL_ROW_SLICES;
+    if (p->n_heads / share * rows < EL_ROW_SLICES) {
+        const uint32_t head = (first * share + slices - 1u) / slices;
+        el_attend_heads(p, pass, head, (end * share + slices - 1u) / slices, head, pass->first_row,
+            &pass->end_row);
+        return;
+    }
+    while (first < end) {
+        const uint32_t head = first / slices * share, from = first % slices;
+        const uint32_t to = el_least(from + (end - first), slices);
+        const uint32_t first_row = pass->first_row + from * rows / slices;
+        const uint32_t end_row = pass->first_row + to * rows / slices;
+        if (first_row < end_row) {
+            el_attend_heads(p, pass, head, head + share, first * share, first_row, &end_row);
+        }
+        first += to - from;
+    }
+}
+#else
+/* The units are the query heads. */
+EL_HOT static void el_attention_run(const void *params, const el_pass *pass, uint32_t first,
+    uint32_t end)
+{
+    el_attend_heads((const el_attention_params *)params, pass, first, end, first, pass->first_row,
+        &pass->end_row);
+}
+#endif
 
 EL_HOT static void el_attention_finish(const void *params, const el_pass *pass)
 {

@@ -12,6 +12,12 @@ EL_INLINE el_ints el_vwithin(uint32_t part, uint32_t first, uint32_t end)
     return (el_ints)((slots >= (int32_t)first) & (slots < (int32_t)end));
 }
 
+/* The values' multipliers, on the largest of their exponents. A real one is under 2^15. */
+EL_INLINE el_ints el_vfactors(el_ints scales, int32_t largest, int32_t unit_bits)
+{
+    return ((scales & 255) << unit_bits) >> el_vamount(largest - (scales >> 8));
+}
+
 static inline el_softmax_stats el_block_softmax(const int32_t *scores, const uint16_t *scales,
     uint32_t first, uint32_t end, const int16_t *exp2, int32_t unit_bits, int16_t *weights)
 {
@@ -35,8 +41,7 @@ static inline el_softmax_stats el_block_softmax(const int32_t *scores, const uin
         if (EL_MAY_MASK) {
             exp_score &= (el_ints)(score != EL_MASKED);
         }
-        const el_ints factor =
-            ((scale & 255) << unit_bits) >> el_vamount(block.largest - (scale >> 8));
+        const el_ints factor = el_vfactors(scale, block.largest, unit_bits);
         total += exp_score;
         el_vstore_shorts(weights + part * EL_LANES, (exp_score * factor + (1 << 14)) >> 15);
     }

@@ -8,5 +8,15 @@
 #define EL_LINE_SUMS 32u
 #define EL_LINE_ENTRIES (2u * EL_LINE_SUMS)
 #define EL_LINE_VECTORS EL_VECTORS_OF(EL_LINE_SUMS)
+#define EL_MOST_HEADS 3u /* that share the loading of a line */
+
+/* Some lines, and for each head a pair of factors to a line. */
+typedef struct {
+    const uint8_t *first;
+    size_t count;
+    const int16_t *factors;
+    size_t head_stride;
+    uintptr_t later; /* as many bytes are fetched from here, which need not be a valid address */
+} el_lines;
 
 #endif

@@ -42,6 +42,14 @@ static inline void el_dot_with_values(const el_cache *cache, const uint8_t *bloc
     dots[1] = el_vtotal((el_ints)odd);
 }
 
+/* From vector `part` of a block's dot products. */
+EL_INLINE el_ints el_vscores(el_ints dots, const uint8_t *block, uint32_t part, int32_t shift)
+{
+    const el_ints scale = el_vscales(el_block_scales(block), part);
+    const el_ints product = (el_ints)((el_words)dots * (el_words)(scale & 255));
+    return product >> el_vamount(shift - (scale >> 8));
+}
+
 static inline void el_score_keys(const el_cache *cache, const uint8_t *block, uint32_t first,
     uint32_t end, const int16_t *query, int32_t shift, int32_t *scores)
 {
@@ -57,9 +65,7 @@ static inline void el_score_keys(const el_cache *cache, const uint8_t *block, ui
     }
     EL_UNROLL
     for (uint32_t part = 0; part < EL_LINE_VECTORS; part++) {
-        const el_ints scale = el_vscales(el_block_scales(block), part);
-        const el_ints product = (el_ints)((el_words)dots[part] * (el_words)(scale & 255));
-        el_vstore(scores + part * EL_LANES, EL_LANES, product >> el_vamount(shift - (scale >> 8)));
+        el_vstore(scores + part * EL_LANES, EL_LANES, el_vscores(dots[part], block, part, shift));
     }
 }
 

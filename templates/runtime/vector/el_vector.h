@@ -49,6 +49,15 @@ EL_INLINE el_ints el_vamount(el_ints amount)
     return el_vmin(el_vmax(amount, el_vall(0)), el_vall(31));
 }
 
+/* The address need not be a valid one. */
+EL_INLINE void el_prefetch(uintptr_t at, size_t bytes)
+{
+    EL_UNROLL
+    for (size_t line = 0; line < bytes; line += 64u) {
+        __builtin_prefetch((const void *)(at + line));
+    }
+}
+
 /* Two neighbouring 16-bit values, the first in the low half. */
 EL_INLINE int32_t el_pair_at(const int16_t *values)
 {

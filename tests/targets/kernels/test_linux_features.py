@@ -13,7 +13,16 @@ from edgellm.device.launch import serve
 from edgellm.targets.kernels.linux import usable_sets
 from tests.support.exports import quick_export
 from tests.support.linux import board_or_model, runner
-from tests.support.models import AWKWARD, CONTEXT, FEATURES, random_model, random_tokens
+from tests.support.models import (
+    AWKWARD,
+    CONTEXT,
+    FEATURES,
+    attention,
+    layer,
+    random_model,
+    random_tokens,
+    tiny,
+)
 
 MIXED = (("*.up", "int4"), ("*.down", "int5"), ("embed", "int5"))
 TYPES = {
@@ -26,12 +35,12 @@ def stacked_features():
     layers = []
     for name, spec in FEATURES.items():
         start = len(layers)
-        for layer in spec.layers if name != "non_causal" else ():
-            shared = None if layer.weights_from is None else start + layer.weights_from
-            mixer = layer.mixer
+        for each in spec.layers if name != "non_causal" else ():
+            shared = None if each.weights_from is None else start + each.weights_from
+            mixer = each.mixer
             if getattr(mixer, "cache_from", None) is not None:
                 mixer = replace(mixer, cache_from=start + mixer.cache_from)
-            layers.append(replace(layer, mixer=mixer, weights_from=shared))
+            layers.append(replace(each, mixer=mixer, weights_from=shared))
     stack = {"layers": tuple(layers), "learned_positions": True}
     return replace(AWKWARD, **stack, max_context=CONTEXT, dim=102)
 
@@ -73,6 +82,24 @@ def test_every_feature_equals_the_simulator_on_three_threads(kernels, types, too
         device.reset()
         device.feed(tokens[:2])
         assert device.sample() == expected[1].argmax()
+
+
+@pytest.mark.parametrize(
+    ("kernels", "kv"), [("neon", "int8"), ("neon", "int16"), ("avx2", "int8"), ("avx512", "int16")]
+)
+def test_attention_over_many_blocks_equals_the_simulator_for_any_share_of_heads(
+    kernels, kv, tmp_path
+):
+    board, flags = board_or_model(kernels)
+    mixers = attention(4, 4, 34), attention(7, 1, 8), attention(10, 1, 6, window=150)
+    spec = replace(tiny(*map(layer, mixers)), max_context=300)
+    export = quick_export(random_model(spec), tmp_path, board, context=300, chunk=37, kv=kv)
+    tokens = np.random.default_rng(0).integers(0, spec.vocab_size, 300)
+    expected = export.simulator().feed(tokens)
+    with serve(runner(export, "--threads", "3", flags=flags)) as device:
+        for piece in np.split(tokens, [160, 161, 163, 256, 257, 266]):
+            device.feed(piece)
+            np.testing.assert_array_equal(device.logits(), expected[device.position - 1])
 
 
 @pytest.mark.parametrize(
