@@ -54,6 +54,7 @@ class Settings(TypedDict, total=False):
     schema_style: Literal["auto", "compact", "spaced"]
     packages: Sequence[Literal["arduino", "platformio", "zephyr"]]
     score_rows: int
+    shortlist: int
     chunk: int
     steering: bool
     speculation: bool

@@ -134,6 +134,7 @@ class Options:
     )  # None: what fits. The planner checks it
     chunk: int | None = _kept(None, "--chunk", _whole(1))  # None: what spare RAM allows
     score_rows: int = _kept(0, "--score-rows", _whole(0))
+    shortlist: int = _kept(0, "--shortlist", _whole(0))
     endless: bool = _kept(False, "--endless", _switch)
     steering: bool | None = _kept(None, "--steering", _switch)  # None: on a Linux board
     speculation: bool | None = _kept(None, "--speculation", _switch)  # None: likewise

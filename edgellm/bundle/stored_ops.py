@@ -33,7 +33,7 @@ STORED_OPS: dict[str, tuple[type[Op], dict[str, Any]]] = {
     "Embed": (ops.Embed, _keys("weight", scale=1.0, by_position=False)),
     "EmbedSum": (ops.EmbedSum, _keys("weight features")),
     "Gate": (ops.Gate, _keys("x function", other=None)),
-    "Head": (ops.Head, _LINEAR | {"scale": 1.0, "softcap": None}),
+    "Head": (ops.Head, _LINEAR | _keys("", scale=1.0, softcap=None, screen=None, shortlist=None)),
     "Indexer": (ops.Indexer, _CACHE_READER | _keys("weights top_k")),
     "Join": (ops.Join, _keys("a b n_heads", shared=False)),
     "Linear": (ops.Linear, _LINEAR),
@@ -43,6 +43,7 @@ STORED_OPS: dict[str, tuple[type[Op], dict[str, Any]]] = {
     "Quantize": (ops.Quantize, _keys("x", blocks=1)),
     "Rope": (ops.Rope, _keys("x phases n_heads pairs", interleaved=False, gain=1.0, limit=None)),
     "ShortConv": (ops.ShortConv, _keys("x weight taps")),
+    "Shortlist": (ops.Shortlist, _keys("x count")),
     "Store": (ops.Store, _keys("x n_heads type", window=None)),
 }
 _NAMES = {kind: name for name, (kind, _) in STORED_OPS.items()}

@@ -61,6 +61,12 @@ _SHARED = (
     ),
     click.option("--system", help="A prefix that is a system message in the chat template."),
     click.option("--score-rows", type=int, help="Tokens that packed scoring takes at once."),
+    click.option(
+        "--shortlist",
+        type=int,
+        metavar="N",
+        help="Compute only about the N likeliest logits, and estimate the rest. Try 4096.",
+    ),
     click.option("--chunk", type=int, help="Tokens that prefill runs at once. [default: by RAM]"),
     _switch("steering", "Rewinding, min-p, penalties, biases and masks. [default: on Linux]"),
     _switch("speculation", "Check several tokens in one pass. [default: on Linux]"),

@@ -24,6 +24,7 @@ from edgellm.codegen.steps import StepTable
 from edgellm.errors import InputError
 from edgellm.graph.numerics import KEY_BLOCK
 from edgellm.graph.ops import Embed, EmbedSum, Op
+from edgellm.graph.ops.linear import SHORTLIST_BLOCK
 from edgellm.planner.placement import Placement, state_of
 from edgellm.planner.programs import JOB_BYTES, REDUCTION, REDUCTION_BYTES, kept_of
 from edgellm.planner.shapes import WORD, Shapes
@@ -220,6 +221,7 @@ def _defines(
         "EL_BLOB_SHA256_WORDS": ", ".join(digest),
         "EL_ARENA_SIZES": ", ".join(f"{prefix}_ARENA_{index}_SIZE" for index in arenas),
         "EL_BODY_STEPS": f"{len(graph.body)}u",
+        "EL_ROW_STEPS": f"{len(graph.row_ops)}u",
         "EL_STATEFUL_STEPS": f"{max(writers, default=0)}u",
         "EL_TOKEN_COUNT": f"{graph.n_tokens}u",
         "EL_STOP_TOKENS": " ".join(f"{token}u," for token in graph.stop_tokens),
@@ -240,6 +242,8 @@ def _defines(
     if is_updatable(placement):
         del defines["EL_BLOB_CRC32"], defines["EL_BLOB_SHA256_WORDS"]
         defines["EL_LAYOUT_ID"] = f"{prefix}_LAYOUT_ID"
+    if graph.has_shortlist:
+        defines["EL_SHORTLIST_BLOCK"] = f"{SHORTLIST_BLOCK}u"
     if graph.is_encoder:
         tags = graph.tags or graph.hidden  # with no tags, nothing reads these
         defines["EL_TAGS_AT"] = at[tags.out]

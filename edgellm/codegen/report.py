@@ -12,7 +12,7 @@ GRADES_MARK = "<!-- answers -->\n"  # on both sides of them
 
 def report_page(name: str, placement: Placement, quantisation: dict[str, Any]) -> str:
     graph, plan, program = placement.graph, placement.plan, placement.feeding
-    steps = [op.out for op in graph.ops[: min(len(graph.body) + 1, _CHARTED_STEPS)]]
+    steps = [op.out for op in graph.ops[: min(len(graph.row_ops), _CHARTED_STEPS)]]
     purposes = dict.fromkeys(purpose for region in plan.regions for purpose in region.contents)
     return render(
         REPORT,

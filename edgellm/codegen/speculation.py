@@ -60,7 +60,7 @@ def speculation_addon(
         defines={
             "EL_AHEAD_HEADER": '"el_ahead.h"',
             "EL_AHEAD_ROWS": f"{rows}u",
-            "EL_AHEAD_SHARES_HEAD": 1,
+            "EL_AHEAD_SHARES_HEAD": int(not graph.has_shortlist),
             "EL_ROW_COST": f"{round(_row_cost(graph, cpu, kernels) * ONE)}u",
             "EL_VOCABULARY_ID": f"{vocabulary_id(tokenizer, graph.n_tokens):#010x}u",
         },

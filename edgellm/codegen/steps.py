@@ -11,6 +11,7 @@ from edgellm.graph.constants import ROW_HEADER, Encoding, multiplier_budget
 from edgellm.graph.formats import FORMATS, INT4, INT5, WeightFormat
 from edgellm.graph.numerics import GROUP, Softcap, split_scale
 from edgellm.graph.ops import View
+from edgellm.graph.ops.linear import SHORTLIST_BLOCK
 from edgellm.graph.tables import LUTS
 from edgellm.planner.bounds import has_room_for_long_loops, is_narrow, shares_values
 from edgellm.planner.placement import Placement
@@ -258,7 +259,15 @@ class StepTable:
             "scale": self._uses("LOGIT_SCALE", scale),
             "segment": self.program.segment_tiles,
         }
+        if op.shortlist:
+            assert SHORTLIST_BLOCK % self.tiling(op.weight).rows == 0
+            fields |= {"screen": self.view(op.screen), "shortlist": self.view(op.shortlist)}
         return Step("head", fields, op.width * op.x.width)
+
+    @step.register
+    def _shortlist(self, op: ops.Shortlist) -> Step:
+        fields = {"x": self.view(op.x), "columns": op.x.width, "count": op.count}
+        return self._row_step("shortlist", op, fields)
 
     @step.register
     def _add(self, op: ops.Add) -> Step:

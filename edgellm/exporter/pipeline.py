@@ -27,6 +27,7 @@ from edgellm.grammar.reading import check_commands
 from edgellm.graph import Graph
 from edgellm.graph.constants import weight_bytes
 from edgellm.graph.formats import FORMATS, INT5, WIDEST, WeightFormat
+from edgellm.graph.shortlist import with_shortlist
 from edgellm.importers import load_model
 from edgellm.model import Model
 from edgellm.planner import plan_memory
@@ -35,6 +36,7 @@ from edgellm.planner.placement import Placement
 from edgellm.progress import SILENT, Progress
 from edgellm.quant import quantise, shape_graph
 from edgellm.quant.damage import check_damage
+from edgellm.quant.screen import finish_shortlist
 from edgellm.quant.vocabulary import Pruning, prune_vocabulary
 from edgellm.targets.boards import Board, load_board
 from edgellm.targets.kernels import kernels_for
@@ -112,7 +114,7 @@ def export(
         report = origin.report
     else:
         quantised = quantise(origin, job.options, progress, formats=job.fast_formats)
-        graph, report = job.with_prefix(quantised.graph), quantised.report
+        graph, report = job.with_settings(quantised.graph), quantised.report
         planned = job.place(graph)  # with the types that the quantiser chose
         if not graph.is_encoder:  # training has measured one of those
             floats = shape_graph(origin, job.options)
@@ -121,6 +123,11 @@ def export(
         if job.pruning:
             pruned = job.pruning.report(job.options, progress)
             report = report | {"vocabulary": pruned}
+    if graph.has_shortlist and "shortlist" not in job.kept:
+        graph, figures = finish_shortlist(graph, origin.tokenizer, progress)
+        planned, report = job.place(graph), report | {"shortlist": figures}
+    elif not graph.has_shortlist:
+        report = {key: value for key, value in report.items() if key != "shortlist"}
     contents = Contents(
         name=job.options.name,
         stored_graph=graph,
@@ -185,8 +192,17 @@ class _Job:
     def shapes(self) -> Graph:
         origin = self.origin
         if isinstance(origin, Model):
-            return self.with_prefix(shape_graph(origin, self.options))
-        return self.with_prefix(origin.stored_graph.with_cache_type(self.options.kv))
+            return self.with_settings(shape_graph(origin, self.options))
+        return self.with_settings(origin.stored_graph.with_cache_type(self.options.kv))
+
+    def with_settings(self, graph: Graph) -> Graph:
+        """Those that change the model, and need no quantising."""
+        if self.options.shortlist and self.board.cuda_arch:
+            raise InputError(
+                "The CUDA code always computes the whole head. Pass --shortlist 0, or export for a "
+                "board without a GPU."
+            )
+        return self.with_prefix(with_shortlist(graph, self.options.shortlist))
 
     def with_prefix(self, graph: Graph) -> Graph:
         text, system, tokenizer = self.options.prefix, self.options.system, self.origin.tokenizer

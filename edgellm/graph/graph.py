@@ -12,7 +12,7 @@ from edgellm.errors import InputError
 from edgellm.graph.constants import Constant, Fixed, Matrix
 from edgellm.graph.formats import WeightFormat
 from edgellm.graph.numerics import Ints
-from edgellm.graph.ops import CacheReader, CacheType, Embed, Op, State, Store
+from edgellm.graph.ops import CacheReader, CacheType, Embed, Head, Op, State, Store
 from edgellm.spec import PoolingSpec
 
 RealSource = Callable[[], NDArray[Any]]
@@ -75,6 +75,10 @@ class Graph:
     def row_ops(self) -> tuple[Op, ...]:
         """Those whose results are in memory, which the logits never are: they stream."""
         return tuple(op for op in self.ops if op is not self.logits)
+
+    @property
+    def has_shortlist(self) -> bool:
+        return isinstance(self.logits, Head) and self.logits.shortlist is not None
 
     @property
     def vocab_size(self) -> int:

@@ -37,7 +37,7 @@ class Program:
 
 def lay_out(shapes: Shapes, segment_rows: int) -> Program:
     graph = shapes.graph
-    quantize, head = graph.head
+    *steps, head = graph.head
     assert isinstance(head, Linear)
     matrix = graph.constants[head.weight]
     tiling = shapes.kernels.matrices[matrix.encoding].layout
@@ -45,7 +45,7 @@ def lay_out(shapes: Shapes, segment_rows: int) -> Program:
     # The head's buffers come first, so that they are at the same offsets in both programs.
     sizes = {
         REDUCTION: REDUCTION_BYTES,
-        quantize.out: shapes.row(quantize).stride * WORD,
+        **{op.out: shapes.row(op).stride * WORD for op in steps},
         LOGITS: tiles * tiling.rows * WORD,
     }
     leading = [Buffer(name, size, len(graph.body), len(graph.body)) for name, size in sizes.items()]

@@ -39,9 +39,9 @@ class LookingAhead(Simulator):
         names = [state.name for state in self.graph.state[1:] if state.kind == "fixed"]
         fixed = copy.deepcopy({name: self._state.get(name) for name in names})
         start, ids = self.position, [*tokens, *drafts]
-        hidden = self._body(ids)
+        hidden = self.body(ids)
         super().rewind(start)
-        self._rows = _Rows(ids, start, hidden, self._head(hidden), fixed)
+        self._rows = _Rows(ids, start, hidden, self.head(hidden), fixed)
         self.pass_rows(len(tokens))
 
     def pass_rows(self, count: int) -> None:
@@ -62,9 +62,9 @@ class LookingAhead(Simulator):
         self._rows = None
         super().rewind(position, snapshot)
 
-    def _body(self, tokens: Tokens, observer: Observer | None = None) -> Block:
+    def body(self, tokens: Tokens, observer: Observer | None = None) -> Block:
         self._drop_drafts()
-        return super()._body(tokens, observer)
+        return super().body(tokens, observer)
 
     def _drop_drafts(self) -> None:
         """Fixed state has taken them in, so it is made again from the tokens that were fed."""
@@ -75,4 +75,4 @@ class LookingAhead(Simulator):
                 del self._state[name]
             begun = {name: each for name, each in rows.fixed_state.items() if each is not None}
             super().rewind(rows.start, (begun, None))
-            super()._body(kept)
+            super().body(kept)

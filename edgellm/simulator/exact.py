@@ -112,20 +112,20 @@ class Simulator:
 
     def feed(self, tokens: Tokens) -> Logits:
         """[tokens, vocabulary]: the logits after each token."""
-        logits = self._head(self._body(tokens))
+        logits = self.head(self.body(tokens))
         self._last_logits = logits[-1].copy()
         return logits
 
     def advance(self, tokens: Tokens) -> None:
         """Feeds tokens without running the head."""
-        self._body(tokens)
+        self.body(tokens)
 
     def logits(self) -> Logits:
         """[vocabulary], after the last token fed."""
         if self._last_hidden is None:
             raise InputError("There are no logits yet. Feed at least one token first.")
         if self._last_logits is None:
-            self._last_logits = self._head(self._last_hidden)[0]
+            self._last_logits = self.head(self._last_hidden)[0]
         return self._last_logits
 
     def sample(self, sampler: sampling.Sampler) -> int:
@@ -165,7 +165,7 @@ class Simulator:
         def record(op: Op, result: Any) -> None:
             checksums.append(op.trace(result))
 
-        self._last_logits = self._head(self._body([token], record), record)[0]
+        self._last_logits = self.head(self.body([token], record), record)[0]
         return checksums
 
     def score(self, parts: Sequence[Tokens], mask: Mask) -> tuple[Block, Logits]:
@@ -175,7 +175,7 @@ class Simulator:
             for rows, kept in packed_passes(self.graph, parts, mask)
         ]
         hidden = _concatenate(kept_rows)
-        return hidden, self._head(hidden)
+        return hidden, self.head(hidden)
 
     def hidden_rows(self, tokens: Tokens) -> Block:
         """Those of `score` for one part under the set mask, without running the head."""
@@ -185,7 +185,8 @@ class Simulator:
     def _pass(self, rows: Rows, state: dict[str, Any]) -> ExactPass:
         return ExactPass(self.graph, rows, state, self._engine)
 
-    def _body(self, tokens: Tokens, observer: Observer | None = None) -> Block:
+    def body(self, tokens: Tokens, observer: Observer | None = None) -> Block:
+        """Feeds the tokens, and gives the final-normed hidden row of each."""
         self.graph.require_tokens()
         if not self.graph.causal:
             raise InputError(
@@ -209,7 +210,8 @@ class Simulator:
         self._last_hidden, self._last_logits = _take(hidden, slice(-1, None)), None
         return hidden
 
-    def _head(self, hidden: Block, observer: Observer | None = None) -> Logits:
+    def head(self, hidden: Block, observer: Observer | None = None) -> Logits:
+        """The logits of some hidden rows. It leaves the sequence alone."""
         graph = self.graph
         logits = np.empty((len(hidden.exponents), graph.vocab_size), np.int32)
         for first in range(0, len(logits), _HEAD_ROWS):

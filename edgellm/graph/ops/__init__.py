@@ -9,7 +9,7 @@ from edgellm.graph.ops.delta import Delta
 from edgellm.graph.ops.encoder import EmbedSum, Neighbours, Pool
 from edgellm.graph.ops.gate import Gate
 from edgellm.graph.ops.indexer import Indexer
-from edgellm.graph.ops.linear import Embed, Head, Linear, Quantize
+from edgellm.graph.ops.linear import Embed, Head, Linear, Quantize, Shortlist
 from edgellm.graph.ops.norm import Norm
 from edgellm.graph.ops.rope import Rope
 
@@ -34,6 +34,7 @@ __all__ = [
     "Rope",
     "Rows",
     "ShortConv",
+    "Shortlist",
     "State",
     "Store",
     "View",

@@ -23,6 +23,8 @@ from edgellm.graph.numerics import (
 )
 from edgellm.graph.ops.base import ExactEnv, FloatEnv, Op, Rows, View, merge_heads, split_heads
 
+SHORTLIST_BLOCK = 16  # neighbouring ids that share their weights' tiles, and so their fate
+
 
 @dataclass(frozen=True, kw_only=True)
 class Embed(Op):
@@ -110,11 +112,33 @@ class Linear(Op):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Shortlist(Op):
+    """1 for each of the `count` blocks of x with the largest values, and for any that ties with
+    the last of them. The other blocks get 0."""
+
+    x: View
+    count: int
+
+    def run_exact(self, env: ExactEnv) -> Block:
+        x = env.read(self.x)
+        starts = np.arange(0, self.x.width, SHORTLIST_BLOCK)
+        tops = np.maximum.reduceat(x.mantissas, starts, axis=1)
+        chosen = tops >= np.sort(tops, axis=1)[:, -self.count, None]
+        return Block(chosen.astype(np.int64), np.zeros_like(x.exponents))
+
+
+@dataclass(frozen=True, kw_only=True)
 class Head(Linear):
-    """The logits. Their exact form is fixed point, held to 31 bits."""
+    """The logits. Their exact form is fixed point, held to 31 bits.
+
+    Outside a `shortlist`, the exact form takes `screen` for the product, in units of 2^16 of the
+    matrix's. The float form is always the whole head.
+    """
 
     scale: float = 1.0
     softcap: float | None = None
+    screen: View | None = None
+    shortlist: View | None = None
 
     @property
     def cap(self) -> Softcap | None:
@@ -127,7 +151,15 @@ class Head(Linear):
         return self.softcap * np.tanh(logits / self.softcap) if self.softcap else logits
 
     def run_exact(self, env: ExactEnv) -> Ints:  # type: ignore[override]
-        result = super().run_exact(env)
+        logits = self._scaled(env, super().run_exact(env))
+        if not (self.screen and self.shortlist):
+            return logits
+        screen, unit = env.read(self.screen), env.matrix(self.weight).exponent + 16
+        chosen = env.read(self.shortlist).mantissas.repeat(SHORTLIST_BLOCK, axis=1)[:, : self.width]
+        guesses = self._scaled(env, Block(screen.mantissas, screen.exponents + unit))
+        return np.where(chosen, logits, guesses)
+
+    def _scaled(self, env: ExactEnv, result: Block) -> Ints:
         logits, left = result.mantissas, result.exponents[:, None] + LOGIT_BITS
         if self.scale != 1:
             scale, exponent = split_scale(self.scale)

@@ -63,7 +63,7 @@ uint32_t EL_API(trace)(const el_context *ctx)
         return 0;
     }
     el_job *job = el_job_of(ctx);
-    if (job->step <= EL_BODY_STEPS) {
+    if (job->step < EL_ROW_STEPS) {
         const el_step *step = &job->steps[job->step];
         EL_IF_GPU(ctx, ctx->gpu->pull_step(ctx->gpu, &job->pass, job->step));
         return step->op->trace(step->params, &job->pass, job->pass.end_row - 1u);

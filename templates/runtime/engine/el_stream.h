@@ -80,7 +80,7 @@ EL_HOT static int el_stream(const el_context *ctx, el_job *job)
 
 EL_HOT static int el_advance_head(el_context *ctx, el_job *job)
 {
-    if (!el_run_steps(ctx, job, EL_BODY_STEPS + 1u)) { /* the head's Quantize */
+    if (!el_run_steps(ctx, job, EL_ROW_STEPS)) { /* the head's Quantize, and any screen */
         return 0;
     }
     do {

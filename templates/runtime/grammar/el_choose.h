@@ -57,7 +57,7 @@ static int el_offer(const el_context *ctx, el_job *job, el_choice *choice)
 
 static int el_advance_choice(el_context *ctx, el_job *job, el_choice *choice)
 {
-    if (!el_run_steps(ctx, job, EL_BODY_STEPS + 1u)) { /* the head's Quantize */
+    if (!el_run_steps(ctx, job, EL_ROW_STEPS)) { /* the head's Quantize, and any screen */
         return 0;
     }
     do {

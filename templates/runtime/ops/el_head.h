@@ -14,6 +14,9 @@ typedef struct {
     el_softcap cap;
     int32_t scale;     /* 0, or 15 bits whose exponent is in the matrix's */
     uint32_t segment;  /* in tiles */
+#ifdef EL_SHORTLIST_BLOCK
+    el_view screen, shortlist;
+#endif
 } el_head_params;
 
 /* Where a pass that checks drafts leaves each row: before the head, quantised, and after it. */
@@ -46,8 +49,7 @@ static inline void el_scale_logits(const el_head_params *p, const el_pass *pass,
     }
 }
 
-/* The logits of `n_tiles` tiles from `tile`. */
-static inline void el_head_tiles(const el_head_params *p, const el_pass *pass, uint32_t tile,
+static inline void el_whole_tiles(const el_head_params *p, const el_pass *pass, uint32_t tile,
     uint32_t n_tiles, int32_t *logits)
 {
     const uint32_t count = n_tiles * p->matrix.kernel->tile_rows;
@@ -57,6 +59,34 @@ static inline void el_head_tiles(const el_head_params *p, const el_pass *pass, u
     matmul.out = logits;
     p->matrix.kernel->multiply(&matmul);
     el_scale_logits(p, pass, exponent, count, logits);
+}
+
+/* The logits of `n_tiles` tiles from `tile`. A shortlist's blocks are whole tiles. */
+static inline void el_head_tiles(const el_head_params *p, const el_pass *pass, uint32_t tile,
+    uint32_t n_tiles, int32_t *logits)
+{
+#ifdef EL_SHORTLIST_BLOCK
+    const int32_t *screen = el_row(pass, &p->screen, 0);
+    const int32_t *chosen = el_row(pass, &p->shortlist, 0) + EL_HEADER;
+    const uint32_t rows = p->matrix.kernel->tile_rows, first = tile * rows;
+    const uint32_t end = el_least(first + n_tiles * rows, EL_VOCAB_SIZE);
+    for (uint32_t id = first, stop; id < end; id = stop) {
+        const int32_t is_chosen = chosen[id / EL_SHORTLIST_BLOCK];
+        stop = id;
+        do {
+            stop = el_least(stop - stop % EL_SHORTLIST_BLOCK + EL_SHORTLIST_BLOCK, end);
+        } while (stop < end && chosen[stop / EL_SHORTLIST_BLOCK] == is_chosen);
+        int32_t *const run = logits + (id - first);
+        if (is_chosen) {
+            el_whole_tiles(p, pass, id / rows, (stop - id + rows - 1u) / rows, run);
+        } else {
+            el_shift(screen + EL_HEADER + id, stop - id, 0, 0, run);
+            el_scale_logits(p, pass, screen[0], stop - id, run);
+        }
+    }
+#else
+    el_whole_tiles(p, pass, tile, n_tiles, logits);
+#endif
 }
 
 #endif
