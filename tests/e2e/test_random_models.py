@@ -52,7 +52,7 @@ CUDA_CASES = [
 @pytest.mark.parametrize(("seed", "backend"), CUDA_CASES)
 def test_a_random_model_equals_the_simulator_in_cuda(seed, backend, tmp_path):
     spec, settings = random_case(seed)
-    export = gpu_export(random_model(spec, seed), tmp_path, **settings)
+    export = gpu_export(random_model(spec, seed), tmp_path, **settings | {"shortlist": 0})
     library, tokens = GPU_LIBRARIES[backend](export), random_tokens(spec)[: settings["context"]]
     if export.graph.causal:
         few = min(2 + seed % 15, len(tokens) - 4)

@@ -1,12 +1,15 @@
 """Seeded models and export settings, drawn from the whole feature set."""
 
 import random
+from dataclasses import replace
 from typing import get_args
 
+from edgellm.graph.formats import FORMATS
 from edgellm.spec import (
     Activation,
     AttentionSpec,
     ConvSpec,
+    DeltaSpec,
     FfnSpec,
     IndexerSpec,
     LatentSpec,
@@ -15,6 +18,7 @@ from edgellm.spec import (
     NormSpec,
     RopeScaling,
     RopeSpec,
+    SideSpec,
 )
 
 
@@ -87,14 +91,27 @@ class _Draw(random.Random):
             qk_norm_after_rope=bool(qk_norm) and (bool(latent) or self.chance()),
             gate=self.maybe(self.choice(["sigmoid", "softplus"])),
             gate_per_head=self.chance(0.6),
+            v_norm=None if latent else self.maybe(self.norm(), 0.15),
             latent=latent,
             indexer=self.maybe(indexer, 0.12),
         )
 
-    def layer(self, context, causal):
+    def delta(self):
+        n_heads = self.choice([1, 2, 3, 4, 6])
+        return DeltaSpec(
+            n_heads=n_heads,
+            n_key_heads=self.divisor(n_heads),
+            key_dim=self.size(40),
+            value_dim=self.size(40),
+            taps=self.randint(1, 5),
+        )
+
+    def layer(self, context, causal, side):
         conv = ConvSpec(taps=self.randint(1, 5), bias=self.chance())
+        stateful = self.delta() if causal and self.chance(0.5) else conv
+        order = self.choice([{}] * 6 + [{"parallel": True}, {"norm_after": True}])
         return LayerSpec(
-            mixer=conv if self.chance(0.2) else self.attention(context, causal),
+            mixer=stateful if self.chance(0.3) else self.attention(context, causal),
             ffn=FfnSpec(
                 width=self.size(200),
                 activation=self.choice(get_args(Activation)),
@@ -104,6 +121,9 @@ class _Draw(random.Random):
             norm=self.norm(),
             post_norm=self.maybe(self.norm()),
             residual_scale=self.maybe(self.uniform(0.1, 2)) or 1.0,
+            side=self.maybe(side, 0.7),
+            scaled_output=self.chance(0.15),
+            **order,
         )
 
 
@@ -111,9 +131,13 @@ def random_case(seed):
     """A spec, and keywords for `quick_export`."""
     draw = _Draw(seed)
     context, causal = draw.randint(8, 100), draw.chance(0.93)
-    layers = [draw.layer(context, causal) for _ in range(draw.randint(1, 3))]
+    side = draw.maybe(SideSpec(width=draw.size(40), norm=draw.norm()), 0.15)
+    layers = [draw.layer(context, causal, side) for _ in range(draw.randint(1, 3))]
+    first = layers[0].mixer
     if draw.chance(0.15):
-        layers.append(LayerSpec(**vars(layers[0]) | {"weights_from": 0}))
+        layers.append(replace(layers[0], weights_from=0))
+    elif isinstance(first, AttentionSpec) and not (first.latent or first.indexer) and draw.chance():
+        layers.append(replace(layers[0], mixer=replace(first, cache_from=0)))
     spec = ModelSpec(
         vocab_size=draw.size(300),
         dim=draw.size(130),
@@ -123,19 +147,25 @@ def random_case(seed):
         final_norm=draw.norm(),
         embed_norm=draw.maybe(draw.norm(), 0.15),
         embed_scale=draw.maybe(10 ** draw.uniform(-2, 5)) or 1.0,
+        learned_positions=draw.chance(0.15),
         logit_scale=draw.maybe(10 ** draw.uniform(-1, 1)) or 1.0,
         logit_softcap=draw.maybe(draw.uniform(1, 30)),
     )
     mixers = [layer.mixer for layer in layers if isinstance(layer.mixer, AttentionSpec)]
     may_ring = not any(mixer.mask_size or mixer.indexer or not mixer.causal for mixer in mixers)
-    endless = may_ring and draw.chance()
+    endless = may_ring and not spec.learned_positions and draw.chance()
+    generates = all(mixer.causal for mixer in mixers)
+    speculates = generates and draw.chance(0.4)
     return spec, {
         "context": context,
         "chunk": draw.randint(1, 20),
         "endless": endless,
         "score_rows": 0 if endless or draw.chance(0.6) else context,
         "kv": draw.choice(["int8", "int16"]),
-        "weights": "int8" if draw.chance() else "int4",
-        "types": (("*.up", draw.choice(["int4", "int8"])),),
+        "weights": draw.choice(["int4", *FORMATS]),
+        "types": (("*.up", draw.choice(list(FORMATS))),),
+        "shortlist": draw.randrange(spec.vocab_size) if generates and draw.chance(0.15) else 0,
+        "steering": speculates or None,
+        "speculation": speculates or None,
         "portable": draw.chance(0.1),
     }
