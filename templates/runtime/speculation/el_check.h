@@ -42,13 +42,15 @@ static int el_finish_rows(const el_context *ctx, el_job *job)
         }
         el_copy_within(ctx, el_row(pass, &el_rows_ahead.hidden, row), pass->memory[EL_HIDDEN],
             EL_HIDDEN_BYTES);
-        if (EL_AHEAD_SHARES_HEAD) {
-            pass->first_row = 0;
-            pass->end_row = 1;
-            el_run_whole(&el_steps[EL_BODY_STEPS], pass);
-            el_copy_within(ctx, el_row(pass, &el_rows_ahead.inputs, row),
-                el_row(pass, &el_head.matrix.x, 0), el_rows_ahead.inputs.stride * sizeof(int32_t));
-        }
+    }
+    /* Only now, since the Quantize's row may lie where the last step's inputs were. */
+    pass->first_row = 0;
+    pass->end_row = 1;
+    for (uint32_t row = whole.first_row; EL_AHEAD_SHARES_HEAD && row < whole.end_row; row++) {
+        pass->memory[EL_HIDDEN] = (uint8_t *)el_row(pass, &el_rows_ahead.hidden, row);
+        el_run_whole(&el_steps[EL_BODY_STEPS], pass);
+        el_copy_within(ctx, el_row(pass, &el_rows_ahead.inputs, row),
+            el_row(pass, &el_head.matrix.x, 0), el_rows_ahead.inputs.stride * sizeof(int32_t));
     }
     *pass = whole;
     if (EL_AHEAD_SHARES_HEAD && el_has_helpers(ctx) && tiles > 1u &&
