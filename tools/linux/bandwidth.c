@@ -15,7 +15,7 @@
 
 #define LINE 64u
 #define PAGE 4096u
-#define PASSES 100
+#define PASSES 20
 
 static void read_pages(void *memory, uint32_t first, uint32_t end)
 {

@@ -4,12 +4,14 @@
 
 The peer's environment needs llama-cpp-python, built on this machine: `pip install` does that.
 Ready-made builds often lack the processor's fast paths. Run this on an otherwise idle machine.
+`--release` adds an earlier edgellm: its source tree, and an export that it made.
 """
 
 import argparse
 import json
 import statistics
 import subprocess
+import sys
 from pathlib import Path
 
 import gguf
@@ -32,6 +34,20 @@ def our_speeds(export: Export, threads: int, positions: int) -> Speeds:
     return summary["decode_tokens_per_s"], summary["prefill_tokens_per_s"]
 
 
+def released_speeds(
+    source: Path, export: Path, threads: int, positions: int
+) -> tuple[str, int, Speeds]:
+    """By this tool as it is in a release's source. Also its version, and the weights' bytes."""
+    program = (
+        "import json, sys, edgellm; from tools.linux.side_by_side import load_export, our_speeds;"
+        "made = load_export(sys.argv[1]); speeds = our_speeds(made, *map(int, sys.argv[2:]));"
+        "print(json.dumps([edgellm.__version__, made.plan.weight_bytes, *speeds]))"
+    )
+    command = [sys.executable, "-c", program, export.resolve(), str(threads), str(positions)]
+    version, size, decode, prefill = json.loads(subprocess.check_output(command, cwd=source))
+    return version, size, (decode, prefill)
+
+
 def peer_speeds(python: Path, model: Path, threads: int, positions: int) -> tuple[str, Speeds]:
     command = [python, HERE / "llama_cpp_peer.py", model, threads, positions]
     version, decode, prefill = json.loads(subprocess.check_output([str(word) for word in command]))
@@ -51,7 +67,8 @@ def print_table(runs: dict[tuple[str, int], list[Speeds]], bandwidth: float) -> 
     """The first of `runs` is ours. Each key is a name, and the bytes that a token reads."""
 
     def spread(values: tuple[float, ...]) -> str:
-        return f"{statistics.median(values):.0f} ({min(values):.0f} to {max(values):.0f})"
+        form = ".0f" if min(values) >= 100 else ".1f"
+        return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
     ours = [statistics.median(column) for column in zip(*next(iter(runs.values())), strict=True)]
     print(
@@ -71,6 +88,7 @@ def main() -> None:
     parser.add_argument("export", type=Path)
     parser.add_argument("--gguf", type=Path, action="append", required=True)
     parser.add_argument("--peer-python", type=Path, required=True)
+    parser.add_argument("--release", type=Path, nargs=2, metavar=("SOURCE", "EXPORT"))
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--positions", type=int, default=DEFAULT_POSITIONS)
     parser.add_argument("--rounds", type=int, default=5)
@@ -90,6 +108,10 @@ def main() -> None:
     for _ in range(arguments.rounds):
         ours = f"edgellm, {export.plan.kernels}", export.plan.weight_bytes
         runs.setdefault(ours, []).append(our_speeds(export, threads, positions))
+        if arguments.release:
+            source, made = arguments.release
+            version, size, speeds = released_speeds(source, made, threads, positions)
+            runs.setdefault((f"edgellm {version}", size), []).append(speeds)
         for model, size in sizes.items():
             version, speeds = peer_speeds(arguments.peer_python, model, threads, positions)
             runs.setdefault((f"llama-cpp-python {version}, {model.stem}", size), []).append(speeds)

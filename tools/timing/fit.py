@@ -46,6 +46,7 @@ MODELS: tuple[tuple[ModelSpec, dict[str, Any]], ...] = (
     (_model(160, 136, 24, (2, 1, 224)), {"context": 6}),
     (_model(40, 72, 8, (3, 3, 80), (4, 2, 32)), {"context": 64, **_WIDE}),
     (_model(112, 104, 32, (2, 2, 128), (4, 1, 48)), {"context": 20, **_WIDE}),
+    (_model(48, 40, 16, (2, 2, 128)), {"context": 4, "weights": "int5"}),
 )
 
 Sample = tuple[costs.Work, dict[str, float]]

@@ -12,7 +12,7 @@ from tests.support.models import AWKWARD, CONTEXT, FEATURES, random_model
 from tests.support.needs import tool
 from tools.cortex_m import Matmul, library_bytes, matrix_costs
 
-WIDE = {"kv": "int16", "weights": "int8", "types": (("*.up", "int4"),)}
+WIDE = {"kv": "int16", "weights": "int8", "types": (("*.up", "int4"), ("*.down", "int5"))}
 CASES = [("sim-m4", case, {}) for case in FEATURES if case != "awkward"] + [
     ("sim-m4", "latent", WIDE),
     ("sim-m0plus", "latent", {}),
