@@ -130,6 +130,7 @@ def target_flags(cpu: Cpu, toolchain: Toolchain) -> list[str]:
         flags, bare_metal = [*cpu.gcc_flags], ["-nostartfiles"]
     else:
         flags = [*cpu.zig_flags, "-fno-sanitize=all", "-fomit-frame-pointer"]
+        flags += ["-g0"] * cpu.hosted  # as with GCC; it saves a quarter of a runner's build time
         # zig's freestanding targets turn builtins off, which makes every small memcpy a call.
         bare_metal = ["-fbuiltin", "-fhosted", "-fno-stack-protector", "-Wl,--entry=reset_handler"]
     if cpu.hosted:
