@@ -43,7 +43,7 @@ def released_speeds(
         "made = load_export(sys.argv[1]); speeds = our_speeds(made, *map(int, sys.argv[2:]));"
         "print(json.dumps([edgellm.__version__, made.plan.weight_bytes, *speeds]))"
     )
-    command = [sys.executable, "-c", program, export.resolve(), str(threads), str(positions)]
+    command = [sys.executable, "-c", program, str(export.resolve()), str(threads), str(positions)]
     version, size, decode, prefill = json.loads(subprocess.check_output(command, cwd=source))
     return version, size, (decode, prefill)
 

@@ -6,7 +6,8 @@
 
 #include "el_tile.h"
 
-#define EL_FETCH_AHEAD 4096u
+/* In bytes. Each was the fastest on a Zen 3: one token waits for memory, and more do not. */
+#define EL_FETCH_AHEAD(tokens) ((tokens) == 1u ? 2048u : 4096u)
 
 typedef struct {
     uintptr_t at;
@@ -19,7 +20,7 @@ EL_INLINE el_fetcher el_fetcher_for(const el_batch *batch, uint32_t bits)
     const uint32_t step = (EL_GROUP_BYTES(bits) + batch->turns - 1u) / batch->turns;
     const size_t lead = EL_GROUP_BYTES(bits) - step + (size_t)batch->turn * step;
     const el_fetcher fetcher = {
-        (uintptr_t)batch->tile + EL_FETCH_AHEAD + lead * batch->p->groups, step};
+        (uintptr_t)batch->tile + EL_FETCH_AHEAD(batch->n_tokens) + lead * batch->p->groups, step};
     return fetcher;
 }
 
