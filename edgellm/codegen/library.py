@@ -237,8 +237,6 @@ def _defines(
         "EL_REDUCTION_AT": at[REDUCTION],
         "EL_LAST_HIDDEN_AT": at[graph.hidden.out],
     }
-    if placement.request.board.cpu.hosted:
-        defines["EL_HOSTED"] = 1
     if is_updatable(placement):
         del defines["EL_BLOB_CRC32"], defines["EL_BLOB_SHA256_WORDS"]
         defines["EL_LAYOUT_ID"] = f"{prefix}_LAYOUT_ID"

@@ -226,8 +226,7 @@ def _no_model(name: str, own: str) -> ApiError:
     return ApiError(404, message, "model", "model_not_found")
 
 
-def _dumps(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"))
+_dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def _json(value: Any, status: int = 200) -> Response:

@@ -8,7 +8,7 @@ from typing import Any
 
 from edgellm.device import Device
 from edgellm.server.fields import Fields, refuse
-from edgellm.session.chat import Chat, Piece, Reply, call_as_json
+from edgellm.session.chat import NOTHING, Chat, Reply, call_as_json
 from edgellm.simulator.sampling import MAX_BEST, Sampler
 
 Json = dict[str, Any]
@@ -118,7 +118,7 @@ class ChatCompletion(Completion):
         opening: Json = {"role": "assistant"}
         n_calls = 0
         for piece in reply.steps():
-            if piece == Piece():
+            if piece == NOTHING:
                 yield None
                 continue
             delta = opening | ({"content": piece.text} if piece.text or not piece.calls else {})
@@ -200,7 +200,7 @@ class TextCompletion(Completion):
     def _deltas(self, index: int, reply: Reply) -> Iterator[Json | None]:
         opening = self._openings[index]
         for piece in reply.steps():
-            if piece == Piece():
+            if piece == NOTHING:
                 yield None
             else:
                 yield {

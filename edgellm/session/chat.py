@@ -47,6 +47,9 @@ class Piece:
     logprobs: tuple[tuple[tuple[int, float], ...], ...] = ()
 
 
+NOTHING = Piece()
+
+
 class Chat:
     """It keeps no conversation: give it every message each time. The session keeps their cache."""
 
@@ -169,7 +172,7 @@ class Reply:
         self._steps = self._run()
 
     def __iter__(self) -> Iterator[Piece]:
-        return (piece for piece in self.steps() if piece != Piece())
+        return (piece for piece in self.steps() if piece != NOTHING)
 
     def steps(self) -> Iterator[Piece]:
         """Also yields an empty piece before the model works again, so that one can give up."""
@@ -209,7 +212,7 @@ class Reply:
         draws = self._draws(unfed)
         while len(self.tokens) < self._limit:
             if (drawn := next(draws)) is None:
-                yield Piece()
+                yield NOTHING
                 continue
             if drawn.is_stop:
                 reason = "stop"
@@ -256,7 +259,7 @@ class Reply:
             while done < end:
                 session.feed(prompt[done : min(done + _SLICE, end)])
                 done = min(done + _SLICE, end)
-                yield Piece()
+                yield NOTHING
             if mark == done:
                 session.snapshot()
         unfed += prompt[done:]

@@ -24,8 +24,8 @@ class StopScanner:
 
     def push(self, text: str) -> str:
         """The text that is now known to come before any stop string."""
-        if self.stopped:
-            return ""
+        if self.stopped or not self._stops:
+            return "" if self.stopped else text
         held = self._held + text
         found = [(at + len(stop), at) for stop in self._stops if (at := held.find(stop)) >= 0]
         if found:

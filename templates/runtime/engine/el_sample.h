@@ -9,6 +9,7 @@
 
 #include "el_compact.h"
 #include "el_feed.h"
+#include "el_largest.h"
 #include "el_many_logits.h"
 #include "el_stream.h"
 
