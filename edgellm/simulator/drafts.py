@@ -15,7 +15,7 @@ _COPY_LENGTH = 3  # a match this long is a copy, which may go on after an edit
 _NEAR = 12  # a match so close after the last copy is likelier than another of its length
 # How often a match is right, by its length and then by whether it is near. Each sequence starts
 # from these and learns its own.
-_MATCH_PERCENTS = (13, 45, 40, 60, 65, 70, 80, 85, 88, 92, 92, 95)
+_MATCH_PERCENTS = (11, 32, 28, 52, 60, 68, 80, 85, 88, 92, 92, 95)
 
 
 @dataclass

@@ -64,7 +64,7 @@ static inline uint32_t el_match_kind(uint32_t length, uint32_t is_near)
 
 static inline uint32_t el_match_chance(const el_context *ctx, uint32_t kind)
 {
-    static const uint8_t percents[EL_MATCH_KINDS] = {13, 45, 40, 60, 65, 70, 80, 85, 88, 92, 92, 95};
+    static const uint8_t percents[EL_MATCH_KINDS] = {11, 32, 28, 52, 60, 68, 80, 85, 88, 92, 92, 95};
     return (uint32_t)((int32_t)(percents[kind] * 655u) + ctx->match.surprises[kind]);
 }
 
