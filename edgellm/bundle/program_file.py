@@ -41,8 +41,13 @@ def describe_graph(graph: Graph) -> Json:
 
 
 def describe_program(graph: Graph, kernels: KernelSet, offsets: Mapping[str, int]) -> Json:
+    listed = {
+        "int4",
+        "int8",
+        *(format.name for format in graph.formats),
+    }  # readers expect those two
     return describe_graph(graph) | {
-        "layouts": {encoding: kernel.layout.bits for encoding, kernel in kernels.matrices.items()},
+        "layouts": {name: k.layout.bits for name, k in kernels.matrices.items() if name in listed},
         "offsets": {name: offsets[name] for name in graph.constants},
     }
 
