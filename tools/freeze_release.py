@@ -1,6 +1,7 @@
 """Records this version's export and results for tests/compat: python -m tools.freeze_release
 
-First give tests/compat/VERSION a board/, a program.py and a program.c that use what is public.
+First give tests/compat/VERSION a board/, a program.py and a program.c that use what the version
+adds, and bring the models and requests below up to date with it.
 """
 
 import json
@@ -14,12 +15,12 @@ import edgellm
 from edgellm.files import resources
 from edgellm.targets.protocol import FLAG_QUIET, Command, Frame
 from edgellm.tokenizer import load_tokenizer
-from tests.support import releases
+from tests.support import encoders, releases
 from tests.support.models import FEATURES, random_model, tiny
 from tests.support.needs import ROOT
 from tests.support.surface import surface
 
-_CASES = ("convolutions", "latent", "softcaps_and_post_norms", "gates_and_head_counts")
+_CASES = ("sides_and_shared_caches", "delta_rule", "positions_and_parallel")
 _SCHEMA = {
     "type": "object",
     "properties": {"on": {"type": "boolean"}, "room": {"enum": ["hall", "loft"]}},
@@ -29,11 +30,12 @@ _SCHEMA = {
 
 
 def _model() -> edgellm.Model:
-    """Random, and with every kind of op."""
+    """Random, and with every kind of op that the last release lacks."""
     tokenizer = load_tokenizer(resources.DEMO_MODEL)
-    indexed = FEATURES["indexer"].layers[0]
     layers = [FEATURES[case].layers[0] for case in _CASES]
-    spec = replace(tiny(*layers, indexed, vocab_size=tokenizer.size), max_context=128)
+    layers.append(FEATURES[_CASES[0]].layers[2])  # it reads the first one's cache
+    spec = tiny(*layers, vocab_size=tokenizer.size, learned_positions=True)
+    spec = replace(spec, max_context=128)
     return replace(random_model(spec), tokenizer=tokenizer, stop_tokens=tokenizer.end_tokens)
 
 
@@ -43,20 +45,22 @@ def _requests(start: int) -> list[bytes]:
         (Command.HELLO, ()),
         (Command.CHECK_WEIGHTS, ()),
         (Command.FEED, (start, 1, 2, 3)),
-        (Command.FEED, (start, 4)),  # refused: the position has moved on
-        (Command.CHECKSUM, (after,)),
-        (Command.SAMPLE, (after, *sampler)),
-        (Command.LOGITS, (after, 2, 5)),
-        (Command.LOGPROBS, (after, 4, 5)),
-        (Command.SCORE, (1, 2, 2, 1, 7, 8, 9)),
-        (Command.SCORE_HIDDEN, (2,)),
-        (Command.SCORE_LOGPROBS, (2, 3)),
-        (Command.ENCODE, (1, 0, 0, 4, int.from_bytes(b"hall", "little"))),
-        (Command.DECODE, (300, 301)),
+        (Command.SAVE, (after, 0)),
+        (Command.SPECULATION, (2, 32768)),
+        (Command.FEED_AHEAD, (after, 2, 4, 5, 9)),
+        (Command.FEED_AHEAD, (after + 1, 0, 5, 6)),
+        (Command.CHECKSUM, (after + 3,)),
+        (Command.REWIND, (after + 3, after)),  # refused: the model has recurrent state
+        (Command.RESTORE, (after + 3, 0)),
+        (Command.BIAS, (0, 300, 163840)),
+        (Command.STEER, (*sampler, 1311, 32768, 16384, 0, 1)),
+        (Command.MASK, (0, 1 << 20 | 9, 0xFFFF0F0F)),
+        (Command.DRAW, (after, 1, 2)),
+        (Command.GENERATE, (after, *sampler, 3, 0)),
+        (Command.RESET, ()),
+        (Command.FEED, (start, 1, 2, 3)),
         (Command.ANSWER, (after, *sampler)),
         (Command.READ_ANSWER, (0,)),
-        (Command.RESET, ()),
-        (Command.FEED, (start, 2**31)),  # refused: there is no such token
     ]
     return [
         Frame(
@@ -77,12 +81,16 @@ def main() -> None:
         name="frozen",
         effort="quick",
         context=96,
-        score_rows=16,
-        types=[("*.down", "int8")],
+        types=[("*.down", "int5")],
+        shortlist=64,
+        speculation=True,
         prefix="please",
         schema=_SCHEMA,
         portable=True,
     )
+    edgellm.save_model(encoders.random_encoder(encoders.LEVELS, n_layers=1), release / "trained")
+    edgellm.export(release / "trained", release / "board", release / "sentences", updatable=True)
+    edgellm.export(encoders.text_encoder(), release / "board", release / "embeddings", context=16)
     requests = _requests(len(export.graph.prefix))
     with TemporaryDirectory() as folder:
         work = Path(folder)

@@ -12,6 +12,7 @@ from tests.support import releases
 from tests.support.needs import tool
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/recorded.json"))
+EXPORTS = sorted(path.parent for path in Path(__file__).parent.glob("*/*/manifest.json"))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -24,8 +25,8 @@ def recorded(release):
     return json.loads((release / "recorded.json").read_text())
 
 
-def test_the_first_release_is_kept():
-    assert RELEASES[0].name == "0.1.0"
+def test_every_release_is_kept():
+    assert [release.name for release in RELEASES][:2] == ["0.1.0", "0.2.0"]
 
 
 def test_the_export_opens_and_gives_its_golden_checksums(release):
@@ -34,9 +35,11 @@ def test_the_export_opens_and_gives_its_golden_checksums(release):
     assert [checksum(row) for row in rows] == golden["checksums"]
 
 
-def test_the_releases_own_firmware_builds_and_verifies(release):
+@pytest.mark.parametrize("folder", EXPORTS, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_the_releases_own_firmware_builds_and_verifies(folder):
     tool("qemu-system-arm")
-    assert edgellm.flash(release / "export", emulate=True, positions=40).verified
+    positions = min(edgellm.load(folder).context, 40)
+    assert edgellm.flash(folder, emulate=True, positions=positions).verified
 
 
 def test_the_board_file_and_its_port_take_a_new_export(release, tmp_path):

@@ -1,7 +1,6 @@
 """An encoder's export: its C, a Cortex-M and the CUDA shim all give the simulator's embedding."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,24 +10,14 @@ from edgellm.cli import run_command
 from edgellm.errors import InputError
 from edgellm.session.embedding import text_ids
 from edgellm.simulator.pooling import cosines
-from edgellm.spec import FfnSpec, NormSpec, PoolingSpec
 from tests.support.cuda import GpuLibrary, gpu_export
+from tests.support.encoders import text_encoder
 from tests.support.exports import quick_export
-from tests.support.models import attention, layer, random_model, tiny
+from tests.support.models import layer, random_model, tiny
 from tests.support.native import Library, words
-from tests.support.text import word_pieces
 
 TEXTS = ["Dim the CAFÉ's lights, 50%!", "", "a b"]
 ERROR_ARGUMENT, ERROR_FULL = -1, -7
-NORM = NormSpec(kind="layer", bias=True)
-
-
-def encoder(mode="mean", normalize=True):
-    ffn = FfnSpec(width=72, activation="gelu", gated=False, bias=True)
-    each = layer(attention(3, 3, rope=None, causal=False), ffn, norm=NORM, norm_after=True)
-    spec = tiny(each, each, vocab_size=word_pieces().size, learned_positions=True, final_norm=None)
-    spec = replace(spec, embed_norm=NORM, pooling=PoolingSpec(mode=mode, normalize=normalize))
-    return replace(random_model(spec), tokenizer=word_pieces())
 
 
 def from_c(library, function, *arguments):
@@ -42,7 +31,7 @@ def from_c(library, function, *arguments):
 def test_the_c_gives_the_simulators_embedding_which_is_near_the_float_one(
     mode, normalize, tmp_path
 ):
-    model = encoder(mode, normalize)
+    model = text_encoder(mode, normalize)
     export = quick_export(model, tmp_path / "out", context=32, weights="int8")
     library, expected = Library(export), edgellm.embed(export, TEXTS)
     np.testing.assert_allclose(
@@ -61,7 +50,7 @@ def test_the_c_gives_the_simulators_embedding_which_is_near_the_float_one(
 
 
 def test_a_cortex_m_passes_verification_unless_its_pooling_is_wrong(tmp_path):
-    export = quick_export(encoder(), tmp_path / "out", "sim-m4", context=32)
+    export = quick_export(text_encoder(), tmp_path / "out", "sim-m4", context=32)
     with edgellm.start(export) as device:
         assert "self_test" in edgellm.verify(export, device).covered
         on_device = edgellm.embed(export, TEXTS, device=device)
@@ -73,7 +62,7 @@ def test_a_cortex_m_passes_verification_unless_its_pooling_is_wrong(tmp_path):
 
 
 def test_cuda_gives_the_simulators_embedding(tmp_path):
-    export = gpu_export(encoder(), tmp_path, context=32)
+    export = gpu_export(text_encoder(), tmp_path, context=32)
     data = TEXTS[0].encode()
     found = from_c(GpuLibrary(export), "embed_text", data, len(data))
     np.testing.assert_array_equal(found, edgellm.embed(export, TEXTS[:1])[0])
@@ -85,7 +74,7 @@ def test_the_commands_embed_and_measure_and_send_other_uses_there(tmp_path, caps
         return json.loads(capsys.readouterr().out)
 
     source, out, file = tmp_path / "model", tmp_path / "out", tmp_path / "texts.txt"
-    edgellm.save_model(encoder(), source)
+    edgellm.save_model(text_encoder(), source)
     file.write_bytes("\ufeffdim the lights\r\nopen\r\n".encode())
     assert run("export", source, "--board", "host", "--context", 16, "-o", out)["fits"]
     exact, real = (np.array(run("embed", m, "--texts", file)["embeddings"]) for m in (out, source))

@@ -2,17 +2,20 @@
 
 import json
 import string
+from dataclasses import replace
 
 from edgellm.grammar.heads import heads_of
 from edgellm.grammar.numbers import NUMBER_WORDS
 from edgellm.grammar.reading import KNOTS
 from edgellm.grammar.shapes import Number
 from edgellm.model import Commands, Model
-from edgellm.spec import EncoderSpec, FfnSpec, ModelSpec, RopeSpec
+from edgellm.spec import EncoderSpec, FfnSpec, ModelSpec, NormSpec, PoolingSpec, RopeSpec
 from edgellm.tensors import tensor_shapes
 from edgellm.tokenizer.words import FEATURES, Vocabulary
 from tests.support import models
+from tests.support.models import attention, layer, random_model, tiny
 from tests.support.schemas import HOSTILE_NAMES, array, integer, record, text
+from tests.support.text import word_pieces
 
 EVERYTHING = record(
     optional=["urgent", "note", "gain", "level"],
@@ -74,3 +77,13 @@ def random_encoder(schema=EVERYTHING, seed=0, dim=40, n_layers=2, threshold=0.5)
     tensors = models.random_tensors(tensor_shapes(spec), seed)
     tensors["heads.choices.weight"] *= 4 + 5 * seed  # so that some answers are confident
     return Model(spec, tensors, commands=commands)
+
+
+def text_encoder(mode="mean", normalize=True):
+    """A small BERT, which gives embeddings."""
+    norm = NormSpec(kind="layer", bias=True)
+    ffn = FfnSpec(width=72, activation="gelu", gated=False, bias=True)
+    each = layer(attention(3, 3, rope=None, causal=False), ffn, norm=norm, norm_after=True)
+    spec = tiny(each, each, vocab_size=word_pieces().size, learned_positions=True, final_norm=None)
+    spec = replace(spec, embed_norm=norm, pooling=PoolingSpec(mode=mode, normalize=normalize))
+    return replace(random_model(spec), tokenizer=word_pieces())

@@ -14,7 +14,7 @@ from edgellm.cli import COMMANDS, cli
 from edgellm.files import resources
 from edgellm.targets import protocol
 from edgellm.targets.boards import list_boards
-from tests.support import models
+from tests.support import encoders, models
 from tests.support.exports import quick_export
 
 
@@ -91,6 +91,9 @@ def _exports(work):
     made = [
         quick_export(demo, work / "demo", "sim-m4", context=128, schema=demo / "schema.json"),
         quick_export(models.random_model(models.EVERY_LAYER), work / "all", score_rows=4),
+        quick_export(demo, work / "short", context=16, shortlist=16, updatable=True),
+        quick_export(encoders.random_encoder(encoders.LEVELS, n_layers=1), work / "sentences"),
+        quick_export(encoders.text_encoder(), work / "embeddings", context=16),
     ]
     for export in made:
         for header in (export.path / "include").iterdir():
