@@ -25,6 +25,7 @@ def program(export: Export, toolchain: firmware.Toolchain) -> Path:
     folder = export.path.resolve()
     sources = [HERE / "passes.c", folder / "src/model.c", folder / "firmware/pool.c"]
     command = [*compiler(export.board.cpu, toolchain), *firmware.firmware_flags(export.board.cpu)]
+    command.append(f"-I{folder}")  # or zig's cache gives the passes.c of another export
     inputs = [*sources, *sorted(folder.rglob("*.h"))]
     return compile_cached([*command, *map(str, sources)], folder, inputs, "passes")
 
