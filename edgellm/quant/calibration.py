@@ -32,7 +32,8 @@ _STRETCHES = 128
 # Writing samples takes the whole float model, at a quarter of the speed of reading text.
 _SAMPLE_WEIGHTS = 1 << 32  # samples times the model's weights
 _FEWEST_SAMPLES = 16
-_SURVEY_WEIGHTS, _FEWEST_SURVEYED = 15 * 10**11, 1536  # tokens times weights, and tokens
+_SURVEY_WEIGHTS, _FEWEST_SURVEYED = 15 * 10**11, 1024  # tokens times weights, and tokens
+_READ_WEIGHTS, _FEWEST_READ = 13 * 10**12, 4096  # the same for the text that is rounded on
 _REFIT_TOKENS = 4  # for each column of the widest matrix. With fewer, a fit finds only noise
 
 
@@ -142,16 +143,20 @@ class Calibration:
             if count >= _FEWEST_SAMPLES or not built_in:
                 samples = self.samples(min(max(count, _FEWEST_SAMPLES), most), Purpose.CALIBRATE)
                 own = list(small_batches([samples], min(_BATCH_TOKENS, samples.size // 2)))
-            kinds = [texts.interleave(built_in, own), list(chats), self.text(most)]
+            kinds = [texts.interleave(built_in, own), list(chats)]
+            kinds = [*self._affordable(kinds, _READ_WEIGHTS, _FEWEST_READ), self.text(most)]
         return [kind for kind in kinds if kind]
 
     @cached_property
     def _surveyed(self) -> list[list[Ints]]:
-        """The same share of each kind."""
+        return self._affordable(self._kinds, _SURVEY_WEIGHTS, _FEWEST_SURVEYED)
+
+    def _affordable(self, kinds: list[list[Ints]], budget: int, fewest: int) -> list[list[Ints]]:
+        """The same share of each kind. `budget` is tokens times weights, and `fewest` tokens."""
         rounds = _ROUNDS.get(self.options.effort, 1)
-        n_tokens = rounds * max(_SURVEY_WEIGHTS // count_weights(self.graph), _FEWEST_SURVEYED)
-        share = n_tokens / sum(map(_size, self._kinds))
-        return [texts.first_tokens(kind, math.ceil(share * _size(kind))) for kind in self._kinds]
+        n_tokens = rounds * max(budget // count_weights(self.graph), fewest)
+        share = n_tokens / sum(map(_size, kinds))
+        return [texts.first_tokens(kind, math.ceil(share * _size(kind))) for kind in kinds]
 
     def _random_tokens(self) -> Ints:
         length = sample_length(self.graph, 64)

@@ -50,6 +50,6 @@ def test_a_model_too_large_to_write_samples_reads_the_passages_and_still_beats_q
     model = text_model("gpt2")
     model = replace(model, tokenizer=model.tokenizer.changed(chat_template=CHATML))
     plan = Calibration(model, lower(model), Options(), Checkpoint(None, SILENT), SILENT)
-    assert 1536 <= plan.n_surveyed < sum(map(np.size, plan.batches)) / 2
+    assert 1024 <= plan.n_surveyed < sum(map(np.size, plan.batches)) / 2
     figures = quantise(model, Options()).report["held_out_kl"]
     assert figures["normal"] < 0.8 * figures["quick"]
