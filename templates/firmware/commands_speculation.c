@@ -11,7 +11,7 @@ int command_speculation(MODEL(context) *model, command_call *call)
 {
     uint32_t *words = call->words;
     edgellm_speculation state = {0, 0, 0, 0};
-    int status = call->n_arguments == 1u ? STATUS_MALFORMED : EDGELLM_OK;
+    int status = call->n_arguments == 1u ? (int)STATUS_MALFORMED : (int)EDGELLM_OK;
     if (call->n_arguments > 1u) {
         status = MODEL(set_speculation)(model, words[0], words[1]);
     }

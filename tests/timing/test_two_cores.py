@@ -90,7 +90,7 @@ def test_any_order_of_turns_gives_the_simulators_bits(board, spec, settings):
     ("file", "right", "wrong"),
     [
         # The two cores share a buffer.
-        ("el_attention.h", "el_row(pass, &p->work, first)", "el_row(pass, &p->work, 0)"),
+        ("el_attention.h", "p->work, work_row)", "p->work, 0 * work_row)"),
         # A panel is read before it has come.
         (
             "el_rp2_stream.h",
