@@ -95,6 +95,7 @@ def test_a_released_export_is_replaced_and_its_sources_are_kept_with_a_note(tmp_
     heard = again(out, out, "sim-m0plus")
     assert not heard.warnings and any("previous-1" in note for note in heard.notes)
     after = contents(out)
+    assert json.loads(before.pop("golden.json")) == json.loads(after["golden.json"])
     for name in before.keys() - {"manifest.json", "program.json", "weights.bin", "report.html"}:
         assert before[name] in (after.get(name), after.get(f"previous-1/{name}.old")), name
 

@@ -31,6 +31,7 @@ ALL = {
 LATER = {
     "steering": True,
     "speculation": True,
+    "shortlist": 64,
     "max_string": 9,
     "max_items": 2,
     "schema_style": "spaced",

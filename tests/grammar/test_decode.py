@@ -210,6 +210,6 @@ def test_the_command_line_exports_a_schema_as_windows_saves_it_and_keeps_it(tmp_
     jsonschema.validate(json.loads(result["text"]), schema)
     assert 0 <= result["confidence"] < 0.5
 
-    path.write_text(json.dumps(text(3) | {"pattern": "a*"}))
+    path.write_text(json.dumps(text(3) | {"pattern": r"(a)\1"}))
     assert run_command(["export", str(resources.DEMO_MODEL), *options]) == 2
     assert "'pattern' is not supported" in capsys.readouterr().err
