@@ -35,9 +35,8 @@ def test_no_free_text_reaches_code_build_files_or_the_report(tmp_path):
     keys = "".join(
         f"{key} = {json.dumps(HOSTILE)}\n" for key in ("description", "evidence", "wiring")
     )
-    rest = re.sub(
-        r"(?m)^(description|evidence|wiring) = .*", "", (board / "board.toml").read_text()
-    )
+    old = r'(?m)^(description|evidence|wiring) = (?:"""[^"]*"""|.*)'
+    rest = re.sub(old, "", (board / "board.toml").read_text())
     (board / "board.toml").write_text(keys + rest)
 
     out = tmp_path / "out"
