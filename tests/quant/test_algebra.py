@@ -7,6 +7,7 @@ from edgellm.bundle.options import Options
 from edgellm.errors import InputError
 from edgellm.quant import quantise
 from edgellm.quant.algebra import NUMPY, TorchAlgebra
+from tests.support import needs
 from tests.support.models import layer, random_model, tiny
 
 
@@ -22,6 +23,7 @@ def test_products_and_roots_in_blocks_match_numpys(make, monkeypatch):
 
 
 def test_calibration_through_torch_is_as_good(monkeypatch):
+    needs.outside("torch")
     model, matmul, calls = random_model(tiny(layer())), TorchAlgebra.matmul, []
     usual = quantise(model, Options()).report["kl"]
     monkeypatch.setenv("EDGELLM_CALIBRATE_ON", "cpu")

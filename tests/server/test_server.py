@@ -16,8 +16,9 @@ import edgellm
 from edgellm.cli import run_command
 from edgellm.server.access import Access
 from edgellm.server.errors import ApiError
-from tests.e2e.test_embeddings import TEXTS, encoder
+from tests.e2e.test_embeddings import TEXTS
 from tests.support import needs
+from tests.support.encoders import text_encoder
 from tests.support.exports import quick_export
 from tests.support.talk import SHORT, talker, tool, user
 from tools.serving import CHAT, load, serving
@@ -260,7 +261,7 @@ def test_an_export_of_the_first_release_is_planned_again():
 
 
 def test_an_encoder_gives_the_simulators_embeddings(tmp_path):
-    export = quick_export(encoder(), tmp_path / "out", context=32, portable=True)
+    export = quick_export(text_encoder(), tmp_path / "out", context=32, portable=True)
     expected = edgellm.embed(export, TEXTS).tolist()
     with (
         serving(export.path, *FAST) as server,

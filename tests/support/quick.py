@@ -1,4 +1,4 @@
-"""The quick tier, `pytest --quick`: the first case of every test, with only PyPI's packages.
+"""The quick tier, `pytest --quick`: the first case of most tests, with only PyPI's packages.
 
 A new test joins without being listed. One that asks for more skips, even if this machine has it.
 """
@@ -13,14 +13,30 @@ from tests.support import needs
 
 # What pyproject.toml's `test` extra adds to `test-quick`.
 LEFT_OUT_PACKAGES = ("torch", "transformers", "pyocd", "rp2040py")
-# Files or tests, by the start of their ids, that would take too much of the two minutes.
-TOO_SLOW = ()
+# Folders, files or tests, by the start of their ids, that would take too much of the two minutes.
+TOO_SLOW = (
+    *(f"tests/{folder}/" for folder in ("boards", "cli", "codegen", "commands", "compat")),
+    *(f"tests/{folder}/" for folder in ("device", "e2e", "exporter", "server", "session")),
+    *(f"tests/{folder}/" for folder in ("targets/kernels", "timing", "training", "verifier")),
+    *(f"tests/test_{name}.py" for name in ("api", "docs", "pytest_plugin")),
+    *(f"tests/grammar/test_{name}.py" for name in ("decode", "matcher", "sentences")),
+    *(f"tests/graph/test_{name}.py" for name in ("endless", "shortlist")),
+    *(f"tests/quant/test_{name}.py" for name in ("compensation", "pipeline")),
+    "tests/importers/test_hub.py",
+)
+# These stay all the same, so that the tier goes from a checkpoint to verified firmware.
+WORTH_THE_TIME = (
+    "tests/cli/test_demo.py",
+    "tests/compat/test_releases.py::test_the_export_opens",
+    "tests/exporter/test_export.py",
+    "tests/session/test_contract.py",
+)
 
 
 def sample(items):
     first = {}
     for item in items:
-        if not item.nodeid.startswith(TOO_SLOW):
+        if item.nodeid.startswith(WORTH_THE_TIME) or not item.nodeid.startswith(TOO_SLOW):
             first.setdefault(item.nodeid.partition("[")[0], item)
     return list(first.values())
 
