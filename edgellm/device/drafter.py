@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from edgellm.bundle import Export
 from edgellm.errors import InputError
 from edgellm.progress import SILENT, Progress
-from edgellm.simulator.drafts import Bet, first_chances, learnt
+from edgellm.simulator.drafts import Bet, first_chances, learnt, shared_length
 from edgellm.simulator.sampling import ONE, Sampler
 
 if TYPE_CHECKING:
@@ -57,8 +57,7 @@ class Drafter:
     def _go_back(self, tokens: Sequence[int]) -> Sequence[int]:
         """To where the two sequences part. Returns the tokens from there on."""
         held, start = self.session.tokens, len(self._graph.prefix)
-        pairs = enumerate(zip(held, tokens, strict=False))
-        shared = min(next((at for at, (a, b) in pairs if a != b), len(held)), len(tokens) - 1)
+        shared = min(shared_length(held, tokens), len(tokens) - 1)
         self.session.rewind(position := self.session.resumable(start + shared))
         return tokens[position - start :]
 

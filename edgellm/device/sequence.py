@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from edgellm.device.drafter import Drafter
 from edgellm.device.speculation import Drafting, Settings
 from edgellm.errors import InputError
+from edgellm.simulator.drafts import shared_length
 from edgellm.simulator.sampling import Draw, Sampler
 
 Tokens = Sequence[int] | NDArray[np.integer]
@@ -47,8 +48,7 @@ class FedSequence:
         """A pass has room for `rows`."""
         drafting = self._drafting = self._drafting or self._new_drafting()
         tokens = drafting.follow(self._fed_tokens, ids)
-        pairs = enumerate(zip(ids, self._waiting, strict=False))
-        guessed = next((at for at, (a, b) in pairs if a != b), min(len(ids), len(self._waiting)))
+        guessed = shared_length(ids, self._waiting)
         drafts, waiting = [], self._waiting[guessed:]
         if guessed < len(ids):
             most = min(rows + guessed - len(ids), settings.max_drafts)

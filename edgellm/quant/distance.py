@@ -8,7 +8,7 @@ import numpy as np
 
 from edgellm.graph import Graph
 from edgellm.graph.numerics import LOGIT_BITS, Floats
-from edgellm.quant.evaluation import compare
+from edgellm.quant.evaluation import compare, simulated_logits
 from edgellm.quant.gradients import whole_rows
 from edgellm.simulator import Simulator
 from edgellm.simulator.pooling import pool_float
@@ -42,13 +42,8 @@ def float_results(reference: Graph, texts: Sequence[Text]) -> list[Floats]:
 
 def exact_logits(graph: Graph, text: Text) -> Floats:
     """[scored rows, tokens]"""
-    simulator, first = Simulator(graph, len(text.tokens)), text.first_scored
-    if not graph.causal:
-        exact = simulator.score([text.tokens], "set")[1][first:]
-    else:
-        if first:
-            simulator.advance(text.tokens[:first])
-        exact = simulator.feed(text.tokens[first:])
+    simulator = Simulator(graph, len(text.tokens))
+    exact = simulated_logits(simulator, np.array(text.tokens), text.first_scored)
     return np.ldexp(exact[:, : graph.n_tokens].astype(np.float32), -LOGIT_BITS)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +97,9 @@ def evaluate(
     exact_logits: ExactLogits | None = None,
 ) -> Evaluation:
     """Runs `reference` in float, and the quantised `graph` by `exact_logits` or the simulator."""
-    exact_logits = exact_logits or _simulated(graph, chunks)
+    if exact_logits is None:
+        multiply = numpy_matmul if is_brief(graph, chunks) else None
+        exact_logits = partial(simulated_logits, Simulator(graph, chunks.tokens.shape[1], multiply))
     float_run, first = FloatRun(reference), chunks.first_scored
     scores = []
     with progress.task("Comparing with the float model", len(chunks.tokens)) as advance:
@@ -109,19 +112,14 @@ def evaluate(
     return summarise(np.array(scores))
 
 
-def _simulated(graph: Graph, chunks: Chunks) -> ExactLogits:
-    multiply = numpy_matmul if is_brief(graph, chunks) else None
-    simulator = Simulator(graph, chunks.tokens.shape[1], multiply)
-
-    def logits(tokens: Ints, first: int) -> NDArray[np.int32]:
-        if not graph.causal:
-            return simulator.score([tokens.tolist()], "set")[1][first:]
-        simulator.reset()
-        if first:
-            simulator.advance(tokens[:first])
-        return simulator.feed(tokens[first:])
-
-    return logits
+def simulated_logits(simulator: Simulator, tokens: Ints, first: int) -> NDArray[np.int32]:
+    """As `ExactLogits`, from an empty cache."""
+    if not simulator.graph.causal:
+        return simulator.score([tokens.tolist()], "set")[1][first:]
+    simulator.reset()
+    if first:
+        simulator.advance(tokens[:first])
+    return simulator.feed(tokens[first:])
 
 
 def _float_logits(run: FloatRun, tokens: Ints) -> Floats:

@@ -16,6 +16,7 @@ from edgellm.session.guide import Guide, Vocabulary, json_rule
 from edgellm.session.prompts import Json, Prompter, read_tools, refuse
 from edgellm.session.tool_calls import CallReader, ToolCall
 from edgellm.simulator import sampling
+from edgellm.simulator.drafts import shared_length
 from edgellm.simulator.sampling import ONE, Draw, Sampler
 from edgellm.tokenizer import StopScanner, Tokenizer
 
@@ -241,8 +242,7 @@ class Reply:
         """Feeds what the cache lacks, but for a last slice that goes with the first draw."""
         session, prompt, start = self._chat.session, self.prompt, len(self._chat.graph.prefix)
         held = session.tokens
-        pairs = enumerate(zip(held, prompt, strict=False))
-        shared = next((at for at, (a, b) in pairs if a != b), min(len(held), len(prompt)))
+        shared = shared_length(held, prompt)
         # Going back keeps no logits, so at least the last token runs.
         usable = shared if shared == len(held) else min(shared, max(len(prompt) - 1, 0))
         self.cached_tokens = session.resumable(start + usable)

@@ -111,3 +111,9 @@ class Matcher:
                 self._source, self._length, self._is_near = source, length, is_near
                 if length == _LONGEST_MATCH:
                     return
+
+
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    """How many tokens the two begin with alike."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(other)))

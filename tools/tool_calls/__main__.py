@@ -11,11 +11,11 @@ import argparse
 import json
 import subprocess
 from collections.abc import Iterator
-from itertools import takewhile
 from pathlib import Path
 
 from edgellm.bundle import load_export
 from edgellm.session.opener import start_device
+from edgellm.simulator.drafts import shared_length
 from tools.tool_calls import MAX_TOKENS, Case, float_cases, parsed_calls
 
 
@@ -24,8 +24,7 @@ def export_replies(folder: Path, cases: list[Case], threads: int) -> Iterator[st
     assert export.tokenizer
     with start_device(export, "host", threads=threads) as device:
         for case in cases:
-            pairs = zip(device.tokens, case.prompt[:-1], strict=False)
-            shared = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+            shared = shared_length(device.tokens, case.prompt[:-1])
             device.rewind(shared)
             device.feed(case.prompt[shared:])
             yield export.tokenizer.decode(list(device.generate(None, MAX_TOKENS)))
